@@ -1,0 +1,1 @@
+"""Outline shipwrecks in side-scan sonar with a frozen Segment Anything model."""

@@ -1,0 +1,1 @@
+"""Files to samples: images, data sets, folds and prompts. Nothing here imports torch."""

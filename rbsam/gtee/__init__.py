@@ -1,0 +1,1 @@
+"""Label-free block selection: the measurements (torch) and the score (numpy)."""

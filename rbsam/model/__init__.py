@@ -1,0 +1,1 @@
+"""SAM's weights, and the encoder that repeats blocks."""

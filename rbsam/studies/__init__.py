@@ -1,0 +1,1 @@
+"""The paper's analyses, as numpy functions of the measured tables."""

@@ -1,0 +1,1 @@
+"""Survey files and boxes in, mapped outlines out."""
