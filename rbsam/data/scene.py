@@ -105,16 +105,16 @@ class Wreck:
     bow_taper: float
     heel: float
     frame_count: int
-    decay: float  # 0 is a sound deck, 1 little more than frames
     pieces: tuple[Piece, ...]
     fittings: tuple[Fitting, ...]
-    damage: np.ndarray  # (128, 128) noise over the ship, the same from every line
+    damage: np.ndarray  # (128, 128) fine noise over the ship, the same from every line
+    collapse: np.ndarray  # (128, 128), from 0 where the ship stands to 1 where it has fallen in
     debris: np.ndarray  # (n, 4): east, north, direction and half length of each plank
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> "Wreck":
         """A random wreck; two in five are broken in two."""
-        length = rng.uniform(0.22, 0.5)
+        length = rng.uniform(0.24, 0.52)
         pieces = [Piece(-1, 1, 0, 0)]
         if rng.random() < 0.4:
             cut, gap, bend = rng.uniform((-0.15, 0.02, -0.35), (0.15, 0.05, 0.35)).tolist()
@@ -127,32 +127,31 @@ class Wreck:
         fittings.append(Fitting(house, 0.022, 0.25, rng.uniform(0.6, 1.0)))
         fittings += [Fitting(at, 0.007, 0.1, 1.3) for at in (-0.4, 0.34) if rng.random() < 0.4]
 
-        debris = rng.normal(0, (0.3 * length, 0.2 * length, np.pi, 0.01), (rng.integers(4, 24), 4))
+        debris = rng.normal(0, (0.3 * length, 0.2 * length, np.pi, 0.01), (rng.integers(8, 50), 4))
+        decay = rng.uniform(0, 1)  # 0 leaves a sound deck, 1 little more than frames
+        broad, medium, fine = (smooth_noise(rng, cells, (128, 128)) for cells in (6, 22, 56))
         return cls(
             length=length,
             half_beam=rng.uniform(0.09, 0.15),
-            deck_height=length * rng.uniform(0.05, 0.13),
+            deck_height=length * rng.uniform(0.05, 0.12),
             bow_taper=rng.uniform(0.2, 0.4),
             heel=rng.uniform(-0.15, 0.15),
             frame_count=int(rng.integers(14, 26)),
-            decay=rng.uniform(0, 1),
             pieces=tuple(pieces),
             fittings=tuple(fittings),
-            damage=sum(
-                weight * smooth_noise(rng, cells, (128, 128))
-                for cells, weight in ((7, 0.7), (24, 0.5), (64, 0.5))
-            ),
+            damage=0.8 * medium + 0.6 * fine,
+            collapse=0.5 + 0.5 * np.tanh(1.6 * broad + 0.4 * medium + 2.4 * decay - 1.5),
             debris=np.column_stack([debris[:, :3], 0.004 + np.abs(debris[:, 3])]),
         )
 
     @property
     def reach(self) -> float:
         """A radius around the origin that holds the whole hull."""
-        return 0.58 * self.length
+        return 0.6 * self.length
 
     def lay_on(self, bottom: Surface, east: np.ndarray, north: np.ndarray) -> np.ndarray:
         """Add the wreck and its debris to `bottom`, in place, and return the hull's mask."""
-        near = east**2 + north**2 < self.reach**2
+        near = east**2 + north**2 < self.reach**2  # the rest of the tile needs no work
         east, north = east[near], north[near]
         height, backscatter = bottom.height[near], bottom.backscatter[near]
 
@@ -181,31 +180,35 @@ class Wreck:
         rows, columns = (
             np.clip((axis + 0.5) * 128, 0, 127).astype(int) for axis in (across, along)
         )
-        damage = self.damage[rows, columns]
+        damage, collapse = self.damage[rows, columns], self.collapse[rows, columns]
 
         bow = np.maximum((along - 0.5) / self.bow_taper + 1, 0)
         stern = np.maximum((-along - 0.5) / 0.12 + 1, 0)
         half_width = self.half_beam * (1 - bow**2 - 0.45 * stern**3)
-        inboard = np.minimum(half_width - np.abs(across), along + 0.5) + 0.004 * self.decay * damage
+        inboard = np.minimum(half_width - np.abs(across), along + 0.5)
+        inboard += collapse * (0.009 * damage + 0.008)  # fallen sides splay out
         torn = along + 0.018 * damage
         inside = (inboard > 0) & (torn > piece.start) & (torn < piece.end)
 
-        frames = (along * self.frame_count) % 1 < 0.35
-        deck_gone = damage > 1.2 - 2 * self.decay
+        frames = (along * self.frame_count + 0.08 * damage) % 1 < 0.35
+        deck_gone = collapse + 0.1 * damage > 0.3
         height = np.where(deck_gone & ~frames, 0.75, 0.95).astype(np.float32)
-        backscatter = np.where(deck_gone, 0.5 + 3.2 * frames, 1.7 + 0.7 * frames)
+        backscatter = np.where(deck_gone, 0.7 + 2.6 * frames, 1.5 + 0.4 * frames)
 
         for fitting in self.fittings:
             margin = np.minimum(
                 fitting.half_length - np.abs(along - fitting.centre),
                 fitting.half_width * self.half_beam - np.abs(across),
             )
-            height[margin > 0] = 1 + fitting.rise * (1 - 0.5 * self.decay)
-            backscatter[margin > 0] = 2.4 if fitting.rise > 0 else 0.3
+            margin += 0.004 * damage - 0.05 * collapse**2
+            height[margin > 0] = 1 + fitting.rise
+            backscatter[margin > 0] = 2 if fitting.rise > 0 else 0.4
             backscatter[np.abs(margin) < 0.005] = 4
 
         bulwark = inboard < 0.016
-        height[bulwark], backscatter[bulwark] = 1, 4.5
+        height[bulwark], backscatter[bulwark] = 1, 3.5
+        height *= np.clip(0.4 + inboard / 0.035, 0, 1)  # sloping sides shine only towards the sonar
         height *= 1 + 0.8 * along**2 + self.heel * across / self.half_beam  # sheer and heel
-        height *= 1 + (0.02 + 0.08 * self.decay) * damage
-        return inside, Surface(self.deck_height * height, backscatter * np.exp(0.3 * damage))
+        height *= 1 - 0.8 * collapse + 0.04 * damage
+        backscatter += 0.6 * collapse * (1 - backscatter)  # fallen parts silt up
+        return inside, Surface(self.deck_height * height, backscatter * np.exp(0.4 * damage))

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from rbsam.data.scene import Seabed, Surface, Wreck, rotate, smooth_noise, stretch
 
-VERSION = 1  # raised whenever the pictures change
+VERSION = 2  # raised whenever the pictures change
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Line:
     gain: float
     fall_off: float  # the loss with range that the time-varying gain leaves
     speckle: float
+    noise_floor: float
 
     @classmethod
     def draw(cls, rng: np.random.Generator, reach: float) -> "Line":
@@ -39,9 +40,10 @@ class Line:
             first_range=first_range,
             wreck_range=rng.uniform(nearest, first_range + 0.94 - reach),
             port=rng.random() < 0.5,
-            gain=rng.uniform(0.3, 0.55),
+            gain=rng.uniform(0.22, 0.48),
             fall_off=rng.uniform(0.4, 1.3),
-            speckle=rng.uniform(0.5, 1.0),
+            speckle=rng.uniform(0.6, 1.1),
+            noise_floor=rng.uniform(0.04, 0.25),
         )
 
 
@@ -89,7 +91,7 @@ def _insonify(
     depth_in_shadow = (np.maximum.accumulate(sight, axis=1) - sight) * ground
     direct = facing * np.exp(-depth_in_shadow / 0.0015)
     # Sound rings around inside a hull, so its hidden parts stay faintly visible.
-    return np.where(hull, 0.3 + 0.7 * direct, direct)
+    return np.where(hull, 0.2 + 0.8 * direct, direct)
 
 
 def _record(
@@ -103,9 +105,9 @@ def _record(
     echo = (past_bottom > 0) * (echo + first_return) * np.exp(-sonar.fall_off * (past_bottom - 0.3))
     echo = ndimage.gaussian_filter(echo, (size / 600, size / 900), truncate=2.5)
 
-    grains = (min(size, 300), min(size, 400))  # the beam is wider than the pulse is long
+    grains = (min(size, 240), min(size, 340))  # the beam is wider than the pulse is long
     rayleigh = np.sqrt(rng.standard_exponential(grains, dtype=np.float32) * (4 / np.pi))
     speckle = 1 + sonar.speckle * (stretch(rayleigh, echo.shape) - 1)
     ping_gain = 1 + 0.04 * rng.standard_normal((size, 1), dtype=np.float32)
-    amplitude = sonar.gain * ping_gain * (echo + 0.07) * np.maximum(speckle, 0)
+    amplitude = sonar.gain * ping_gain * (echo + sonar.noise_floor) * np.maximum(speckle, 0)
     return (-255 * np.expm1(-amplitude)).astype(np.uint8)  # highlights saturate softly
