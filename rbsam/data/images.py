@@ -80,7 +80,9 @@ def open_raster(path: Path) -> Any:
         return rasterio.open(path, driver="GTiff")
 
 
-def read_window(raster: Any, window: Any = None, shape: tuple[int, int] | None = None) -> np.ndarray:
+def read_window(
+    raster: Any, window: Any = None, shape: tuple[int, int] | None = None
+) -> np.ndarray:
     """A window of a rasterio data set as (H, W) uint8, averaged down to `shape` if given."""
     from rasterio.enums import ColorInterp, Resampling
 
@@ -157,7 +159,9 @@ def _open(path: Path, stream: IO[bytes] | None) -> Image.Image:
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below a long waterfall
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        with Image.open(stream or path, formats=["PNG", "JPEG", "BMP", "WEBP", "PPM", "TIFF"]) as image:
+        with Image.open(
+            stream or path, formats=["PNG", "JPEG", "BMP", "WEBP", "PPM", "TIFF"]
+        ) as image:
             _check_size(path, *image.size)
             return ImageOps.exif_transpose(image)
 

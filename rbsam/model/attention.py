@@ -10,7 +10,7 @@ from segment_anything.modeling.image_encoder import Attention, get_rel_pos
 from torch import Tensor
 
 # Elements of position bias built at once: enough to stay in a CPU's cache, or to fill a GPU.
-CPU_BIAS_ELEMENTS = 2**21
+CPU_BIAS_ELEMENTS = 2**20
 GPU_BIAS_ELEMENTS = 2**28
 
 

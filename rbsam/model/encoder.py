@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 from rbsam.model.attention import attention
 from rbsam.model.repeats import SAM, Repeat, Route, route
 
+PATCH = 16  # pixels along a token's side
 # The MLP's hidden layer for this many tokens is recycled by the allocator; a larger one is
 # mapped afresh on every call, which costs a CPU a sixth of its speed.
 CPU_MLP_TOKENS = 1024
@@ -19,15 +20,17 @@ CPU_MLP_TOKENS = 1024
 class Encoder(nn.Module):
     """Runs the pretrained modules of `vit` in place; it has no parameters of its own."""
 
-    def __init__(self, vit: ImageEncoderViT, checkpointing: bool = False) -> None:
+    def __init__(self, vit: ImageEncoderViT, img_size: int = 1024, repeat: Repeat = SAM) -> None:
         super().__init__()
         self.vit = vit
+        self.img_size = img_size  # segment-anything looks for this name
+        self.repeat = repeat
         self.depth = len(vit.blocks)
-        self.checkpointing = checkpointing
+        self.checkpointing = False  # in training, recompute each block rather than keep its insides
 
-    def forward(self, images: Tensor, repeat: Repeat = SAM) -> Tensor:
+    def forward(self, images: Tensor) -> Tensor:
         """Normalised images (B, 3, size, size) to embeddings (B, 256, size / 16, size / 16)."""
-        [(_, tokens)] = self.branches(images, [route(repeat, self.depth)])
+        [(_, tokens)] = self.branches(images, [route(self.repeat, self.depth)])
         return self.neck(tokens)
 
     def branches(self, images: Tensor, routes: Collection[Route]) -> Iterator[tuple[Route, Tensor]]:

@@ -37,7 +37,9 @@ def as_repeat(blocks: int | str | Iterable[int] | None, depth: int) -> Repeat:
     if isinstance(blocks, str) and re.fullmatch(r"b\d+(\+b\d+)*", blocks.lower()):
         blocks = [int(digits) for digits in re.findall(r"\d+", blocks)]
     listed = list(blocks) if isinstance(blocks, Iterable) else [blocks]
-    if not all(isinstance(b, Integral) and not isinstance(b, bool) and 0 <= int(b) < depth for b in listed):
+    if not all(
+        isinstance(b, Integral) and not isinstance(b, bool) and 0 <= int(b) < depth for b in listed
+    ):
         raise UserError(f"repeat: this backbone has blocks 0 to {depth - 1}; got {blocks}.")
     if len(listed) > MAX_EXTRA_EXECUTIONS:
         raise UserError(f"repeat: at most {MAX_EXTRA_EXECUTIONS} extra executions are allowed.")

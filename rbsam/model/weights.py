@@ -52,8 +52,18 @@ def read_weights(path: Path) -> dict[str, Tensor]:
             state = load_file(path)
         else:
             state = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, EOFError, RuntimeError, KeyError, IndexError, SafetensorError, pickle.UnpicklingError) as error:
-        raise UserError(f"Cannot read {path}: it is damaged, or holds more than tensors.") from error
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        KeyError,
+        IndexError,
+        SafetensorError,
+        pickle.UnpicklingError,
+    ) as error:
+        raise UserError(
+            f"Cannot read {path}: it is damaged, or holds more than tensors."
+        ) from error
     if not isinstance(state, Mapping) or not all(isinstance(t, Tensor) for t in state.values()):
         raise UserError(f"{path} does not hold the weights of a SAM.")
     if "vision_encoder.pos_embed" in state:

@@ -1,0 +1,78 @@
+"""What every data set is made of."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from rbsam.data.images import read_grey
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One image, and what is known of it without opening it."""
+
+    name: str  # as in result tables: the path below the data set's root
+    path: Path | None  # None for an array in memory
+    mask: Path | None = None
+    site: str | None = None
+    group: str | None = None  # images that resemble each other, such as the tiles of one line
+    part: str | None = None  # train, val or test, where the folder comes with all three
+    wreck_pixels: int = 0  # known for prepared data sets only, where it orders the folds
+    reader: Callable[[], np.ndarray] | None = field(default=None, compare=False)  # for a tile
+
+    def grey(self) -> np.ndarray:
+        """The pixels, (H, W) uint8."""
+        if self.reader is not None:
+            return self.reader()
+        assert self.path is not None
+        return read_grey(self.path)
+
+    @property
+    def cluster(self) -> str:
+        """The group, or the image itself where no groups are known."""
+        return self.group or self.name
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Samples, and how to read and split them."""
+
+    name: str
+    samples: Sequence[Sample]
+    classes: bool = False  # each mask value is a target of its own
+    folds_by: str = "group"
+    simulated: bool = False
+
+    @property
+    def has_masks(self) -> bool:
+        return any(sample.mask for sample in self.samples)
+
+    @property
+    def has_sites(self) -> bool:
+        return all(sample.site for sample in self.samples)
+
+    def folds(self) -> dict[str, int]:
+        """Each sample's fold, by name. Groups, or sites, stay whole. No mask is opened."""
+        unit = {
+            s.name: (s.site or "") if self.folds_by == "site" else s.cluster for s in self.samples
+        }
+        wreck_pixels: Counter[str] = Counter()
+        for sample in self.samples:
+            wreck_pixels[unit[sample.name]] += sample.wreck_pixels
+        fold_of = assign_folds(Counter(unit.values()), wreck_pixels)
+        return {name: fold_of[key] for name, key in unit.items()}
+
+
+def assign_folds(sizes: Mapping[str, int], wreck_pixels: Mapping[str, int]) -> dict[str, int]:
+    """Largest group first, each to the fold with the fewest images so far."""
+    load = [0] * FOLDS
+    fold_of = {}
+    for group in sorted(sizes, key=lambda group: (-sizes[group], -wreck_pixels[group], group)):
+        fold_of[group] = load.index(min(load))
+        load[fold_of[group]] += sizes[group]
+    return fold_of

@@ -1,0 +1,75 @@
+"""What GTEE measures: graph energy and drift, around one extra execution of each block."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rbsam.model.encoder import PATCH, Encoder
+from rbsam.model.repeats import SAM, route
+
+TINY = 1e-12
+
+
+class Graph(NamedTuple):
+    """Edge weights between neighbouring tokens: high where the image's grey is alike."""
+
+    across: Tensor  # (B, S, S - 1)
+    down: Tensor  # (B, S - 1, S)
+
+
+def intensity_graph(grey: Tensor) -> Graph:
+    """The graph of padded grey images (B, size, size), with values from 0 to 255."""
+    # Bilinear interpolation to the grid is the mean of each patch's four central pixels. Rounding
+    # decides which d count as positive, and so moves s: hence fp64, and a fixed order of sums.
+    centre = (PATCH // 2 - 1, PATCH // 2)
+    four = [grey[:, y::PATCH, x::PATCH].cpu().double() / 255 for y in centre for x in centre]
+    g = (four[0] + four[1] + four[2] + four[3]) / 4
+    d_across, d_down = 3 * g.diff(dim=2) ** 2, 3 * g.diff(dim=1) ** 2
+    d = torch.cat([d_across.flatten(1), d_down.flatten(1)], dim=1)
+    # torch's median is the lower middle value, as the method asks.
+    median = d.where(d > 0, torch.nan).nanmedian(dim=1).values.nan_to_num(0)
+    s = median.clamp(min=1e-4)[:, None, None]
+    return Graph(*(torch.exp(-d / (2 * s)).float().to(grey.device) for d in (d_across, d_down)))
+
+
+def energy(X: Tensor, graph: Graph) -> Tensor:
+    """The Dirichlet energy (B,) of features X (B, S, S, C)."""
+    across = graph.across * X.diff(dim=2).square().sum(-1)
+    down = graph.down * X.diff(dim=1).square().sum(-1)
+    return (across.sum((1, 2)) + down.sum((1, 2))) / 2
+
+
+def gain(before: Tensor, after: Tensor) -> Tensor:
+    """The relative fall from one energy to another."""
+    return (before - after) / (before + TINY)
+
+
+def drift(U: Tensor, R: Tensor) -> Tensor:
+    """M (B,): how far the mean token moves from U to R, against the spread of U's tokens."""
+    mean_U, mean_R = U.mean((1, 2), keepdim=True), R.mean((1, 2), keepdim=True)
+    rms = (U - mean_U).square().mean((1, 2, 3)).sqrt()
+    return (mean_R - mean_U).flatten(1).norm(dim=1) / (U.shape[-1] ** 0.5 * rms + TINY)
+
+
+def components(encoder: Encoder, images: Tensor, graph: Graph, blocks: Sequence[int]) -> Tensor:
+    """(B, block, [g_local, D, M]) for the candidates that repeat each of `blocks`."""
+    baseline = route(SAM, encoder.depth)
+    candidate = {i: route((i,), encoder.depth) for i in blocks}
+    once = {i: baseline[: i + 1] for i in blocks}  # ends in U = Bi(x)
+    twice = {i: candidate[i][: i + 2] for i in blocks}  # ends in R = Bi(U)
+    routes = {baseline, *candidate.values(), *once.values(), *twice.values()}
+    tokens = dict(encoder.branches(images, routes))
+
+    def terminal_energy(x: Tensor) -> Tensor:
+        return energy(encoder.neck(x).permute(0, 2, 3, 1), graph)
+
+    E_O = terminal_energy(tokens[baseline])
+    measured = []
+    for i in blocks:
+        U, R = tokens[once[i]], tokens[twice[i]]
+        g_local = gain(energy(U, graph), energy(R, graph))
+        D = gain(E_O, terminal_energy(tokens[candidate[i]]))
+        measured.append(torch.stack([g_local, D, drift(U, R)], dim=1))
+    return torch.stack(measured, dim=1)

@@ -1,0 +1,178 @@
+"""The counts table: each model's pixel errors on labelled images."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rbsam.data import rle
+from rbsam.data.images import JPEG_SUFFIXES, read_labels
+from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT, Box, Prompt, Target, make_target
+from rbsam.data.samples import Dataset, Sample
+from rbsam.errors import UserError
+from rbsam.measure.base import Lab, Measurement, Pixels, identify, in_threads
+from rbsam.model.adapter import Adapter
+from rbsam.model.repeats import Repeat, label
+from rbsam.store import Store, digest
+from rbsam.tables import RULES, Counts
+
+if TYPE_CHECKING:
+    from rbsam.modules.frozen import FrozenRBSam
+
+VERSION = 1  # raised whenever a change to the code would change a stored value
+MAX_TARGETS = 100  # in one image
+MAX_PIXELS = 100_000_000  # logits are restored to the image's whole grid
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An image and what is to be outlined in it."""
+
+    sample: Sample
+    fold: int
+    pixels: Pixels
+    targets: list[Target]
+
+
+def read_labelled(store: Store, dataset: Dataset, fold: int | None = None) -> list[Labelled]:
+    """Every image of the data set, or of one fold, checked against its mask."""
+    if not dataset.has_masks:
+        raise UserError(f"{dataset.name} has no masks: put masks/ or labels/ beside images/.")
+    folds = dataset.folds()
+    if fold is not None and fold not in folds.values():
+        raise UserError(f"fold must be from 0 to {max(folds.values())}; got {fold}.")
+    samples = [sample for sample in dataset.samples if fold in (None, folds[sample.name])]
+    read = in_threads(partial(_read_targets, store, dataset.classes), samples)
+    return [Labelled(sample, folds[sample.name], *found) for sample, found in zip(samples, read)]
+
+
+def _read_targets(store: Store, classes: bool, sample: Sample) -> tuple[Pixels, list[Target]]:
+    path = sample.mask
+    if path is None:
+        raise UserError(f"{sample.path} has no mask of the same name in masks/ or labels/.")
+    if classes and path.suffix.lower() in JPEG_SUFFIXES:
+        raise UserError(f"{path}: JPEG blurs class values. Use PNG, or data.targets=foreground.")
+
+    def answer() -> tuple[tuple[int, ...], list[tuple[object, ...]]]:
+        labels = read_labels(path)
+        if labels.size > MAX_PIXELS:
+            raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels; cut it into tiles.")
+        if not classes:
+            labels = labels != 0
+        values = np.unique(labels[labels != 0])
+        if len(values) > MAX_TARGETS:
+            raise UserError(
+                f"{path} has {len(values)} classes; the limit is {MAX_TARGETS}. "
+                "If its edges are smoothed, use data.targets=foreground."
+            )
+        return labels.shape, [astuple(make_target(int(v), labels == v)) for v in values]
+
+    pixels = identify(store, sample)
+    (height, width), targets = store.remember(path, f"targets, {classes=}, v{VERSION}", answer)
+    if (height, width) != pixels.shape:
+        raise UserError(
+            f"{path} is {width} x {height}, but its image is {pixels.shape[1]} x {pixels.shape[0]}."
+        )
+    return pixels, [Target(value, tuple(box), mask) for value, box, mask in targets]
+
+
+@dataclass(frozen=True)
+class CountsTask:
+    """Encode one image under some models, and score every box on each encoding."""
+
+    sample: Sample
+    shape: tuple[int, int]
+    entries: dict[Repeat, str]
+    rows: dict[str, tuple[Target, Box]]
+
+
+class MeasureCounts(Measurement[Counts, CountsTask]):
+    """One store entry per image and model, with its energy and one row per target and box."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        images: Sequence[Labelled],
+        repeats: Sequence[Repeat],
+        prompts: Sequence[Prompt] = (TIGHT,),
+        image_size: int = 1024,
+        adapter: Adapter | None = None,
+        also_decode: Sequence[Prompt] = (),
+    ) -> None:
+        self.lab, self.image_size, self.adapter = lab, image_size, adapter
+        self.repeats, self.prompts = repeats, prompts
+        self.decoded = (*prompts, *also_decode, *STANDARD_PROMPTS)
+        self.images = [image for image in images if image.targets]
+        if not self.images:
+            raise UserError(f"There is nothing to score: all {len(images)} masks are empty.")
+        # The table's first axis.
+        self.targets = [(image, target) for image in self.images for target in image.targets]
+        self.models = tuple("lora" if adapter else label(repeat) for repeat in repeats)
+
+    def read(self, precision: str) -> tuple[Counts, list[CountsTask]]:
+        shape = (len(self.targets), len(self.repeats), len(self.prompts), len(RULES), 3)
+        counts, energy = np.zeros(shape, np.int64), np.zeros(shape[:2])
+        tasks, stop = [], 0
+        for image in self.images:
+            start, stop = stop, stop + len(image.targets)
+            keys = [[_row(image, t, prompt)[0] for prompt in self.prompts] for t in image.targets]
+            missing = {}
+            for model, repeat in enumerate(self.repeats):
+                entry = self._entry(image, repeat, precision)
+                rows = self.lab.store.read(entry)
+                try:
+                    energy[start:stop, model] = rows["energy"]
+                    counts[start:stop, model] = [[rows[k]["counts"] for k in row] for row in keys]
+                except KeyError:
+                    missing[repeat] = entry
+            if missing:
+                wanted = dict(_row(image, t, p) for t in image.targets for p in self.decoded)
+                tasks.append(CountsTask(image.sample, image.pixels.shape, missing, wanted))
+        return self._table(counts, energy, precision), tasks
+
+    def mask(self, index: int, model: str, rule: str, precision: str) -> np.ndarray:
+        """The stored prediction for the table's target `index`, under its first prompt."""
+        image, target = self.targets[index]
+        entry = self._entry(image, self.repeats[self.models.index(model)], precision)
+        row = self.lab.store.read(entry)[_row(image, target, self.prompts[0])[0]]
+        # The second mask is left out where both rules take the same one.
+        return rle.decode(row["masks"][0 if rule == "token0" else -1], image.pixels.shape)
+
+    def repeats_of(self, task: CountsTask) -> Sequence[Repeat]:
+        return list(task.entries)
+
+    def module(self, precision: str) -> "FrozenRBSam":
+        from rbsam.modules.frozen import CountsModule
+
+        weights = self.lab.checkpoint.path
+        return CountsModule(self.lab.store, weights, self.image_size, precision, self.adapter)
+
+    def _entry(self, image: Labelled, repeat: Repeat, precision: str) -> str:
+        weights = self.lab.checkpoint.digest, self.adapter and self.adapter.digest
+        return digest(
+            "counts", VERSION, image.pixels.digest, weights, repeat, self.image_size, precision
+        )
+
+    def _table(self, counts: np.ndarray, energy: np.ndarray, precision: str) -> Counts:
+        samples = [image.sample for image, _ in self.targets]
+        groups, sites = [s.group for s in samples], [s.site for s in samples]
+        return Counts(
+            images=np.array([sample.name for sample in samples]),
+            targets=np.array([target.label for _, target in self.targets]),
+            folds=np.array([image.fold for image, _ in self.targets]),
+            groups=np.array(groups) if all(groups) else None,
+            sites=np.array(sites) if all(sites) else None,
+            models=self.models,
+            prompts=tuple(prompt.label for prompt in self.prompts),
+            counts=counts,
+            energy=energy,
+            precision=precision,
+        )
+
+
+def _row(image: Labelled, target: Target, prompt: Prompt) -> tuple[str, tuple[Target, Box]]:
+    """A row's key, and what it scores. Prompts that give the same box share a row."""
+    box = prompt.box(target, image.pixels.shape, image.pixels.digest)
+    return digest(target.mask, box), (target, box)

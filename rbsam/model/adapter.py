@@ -1,0 +1,68 @@
+"""The adapter file: trained parameters, and what they were trained on. No torch."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from rbsam.data.files import atomic_write
+from rbsam.errors import UserError
+from rbsam.model.backbones import Checkpoint
+from rbsam.model.repeats import Repeat
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What an adapter belongs to. Its validation part counts as trained on."""
+
+    backbone: str
+    weights: str  # the checkpoint's digest
+    image_size: int
+    repeat: Repeat
+    rank: int
+    groups: list[str]
+    images: list[str]  # digests of pixels, so a renamed training image is still known
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """An adapter file that is known to fit the checkpoint in use."""
+
+    path: Path
+    digest: str
+    provenance: Provenance
+
+
+def write_adapter(path: Path, tensors: dict[str, np.ndarray], provenance: Provenance) -> None:
+    """Save trained parameters; an earlier file stays until the new one is whole."""
+    header = json.dumps({"version": FORMAT_VERSION, **asdict(provenance)})
+    with atomic_write(path) as scratch:
+        save_file(tensors, scratch, metadata={"rbsam": header})
+
+
+def open_adapter(path: Path, checkpoint: Checkpoint) -> Adapter:
+    """The adapter at `path`, or in the run folder `path`."""
+    if path.is_dir():
+        path /= "adapter.safetensors"
+    if not path.is_file():
+        raise UserError(f"adapter: {path} does not exist.")
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["rbsam"])
+        if (version := header.pop("version")) > FORMAT_VERSION:
+            raise UserError(f"adapter: {path} has format {version}; it needs a newer rbsam.")
+        provenance = Provenance(**header | {"repeat": tuple(header["repeat"])})
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"adapter: {path} is damaged, or was not written by rbsam.") from error
+    if provenance.weights != checkpoint.digest:
+        raise UserError(
+            f"adapter: {path} was trained on backbone={provenance.backbone}, with other weights "
+            f"than these of backbone={checkpoint.name}."
+        )
+    return Adapter(path, hashlib.sha256(path.read_bytes()).hexdigest(), provenance)

@@ -1,0 +1,64 @@
+"""Which weights to use, and what identifies them. No torch, unless a file is new to the store."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from rbsam.errors import UserError
+from rbsam.store import Store
+
+log = logging.getLogger(__name__)
+
+WEIGHTS_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A weights file that is known to hold the backbone asked for."""
+
+    name: str
+    path: Path
+    digest: str  # of the tensors, so the same in any file format
+    depth: int
+    width: int
+
+
+def find_checkpoint(
+    store: Store, name: str, repo: str, depth: int, width: int, weights: str | Path | None = None
+) -> Checkpoint:
+    """The file `weights`, or else the one in the Hugging Face repository `repo`."""
+    path = Path(weights).expanduser() if weights else _download(repo)
+    if path.is_dir():
+        path /= WEIGHTS_FILE
+    if not path.is_file():
+        raise UserError(f"backbone.weights: {path} does not exist.")
+    digest, found_depth, found_width = store.remember(path, "weights", lambda: _describe(path))
+    if (found_depth, found_width) != (depth, width):
+        raise UserError(
+            f"backbone.weights: {path} has {found_depth} blocks of width {found_width}, but "
+            f"backbone={name} has {depth} of width {width}. Set backbone=vit_b, vit_l or vit_h to match."
+        )
+    return Checkpoint(name, path, digest, depth, width)
+
+
+def _describe(path: Path) -> tuple[str, int, int]:
+    from rbsam.model.weights import describe, read_weights
+
+    return describe(read_weights(path))
+
+
+def _download(repo: str) -> Path:
+    """The network is asked only when the file is not in Hugging Face's local cache."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repo, WEIGHTS_FILE)
+    if isinstance(cached, str):
+        return Path(cached)
+    log.info("Downloading %s from Hugging Face.", repo)
+    try:
+        return Path(hf_hub_download(repo, WEIGHTS_FILE))
+    except Exception as error:  # whatever its HTTP client raises, the remedy is the same
+        raise UserError(
+            f"Cannot download {repo} from Hugging Face ({type(error).__name__}). "
+            "Set backbone.weights= to a .safetensors or .pth file."
+        ) from error

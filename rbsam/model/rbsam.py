@@ -1,0 +1,69 @@
+"""RB-SAM: segment-anything's model around our encoder, at any input size."""
+
+import copy
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from segment_anything.modeling import Sam
+from segment_anything.utils.transforms import ResizeLongestSide
+from torch import Tensor
+
+from rbsam.model.encoder import PATCH, Encoder
+from rbsam.model.repeats import SAM, Repeat
+
+PADDING_GREY = 116  # what SAM's padding, a zero after normalisation, stands for
+
+Shape = tuple[int, int]
+
+
+class RBSam(Sam):
+    """A `Sam` that shares the parameters of `sam`, so `SamPredictor` takes it as it is."""
+
+    image_encoder: Encoder
+
+    def __init__(self, sam: Sam, image_size: int = 1024, repeat: Repeat = SAM) -> None:
+        prompt_encoder = copy.copy(sam.prompt_encoder)
+        prompt_encoder.input_image_size = (image_size, image_size)
+        prompt_encoder.image_embedding_size = (image_size // PATCH, image_size // PATCH)
+        encoder = Encoder(sam.image_encoder, image_size, repeat)
+        super().__init__(encoder, prompt_encoder, sam.mask_decoder)
+        self.image_size = image_size
+        self.to(sam.device).eval()
+
+    def inputs(self, resized: Tensor) -> tuple[Tensor, Tensor]:
+        """A grey image from `fit`, padded: normalised (3, size, size), and plain (size, size)."""
+        height, width = resized.shape
+        padding = (0, self.image_size - width, 0, self.image_size - height)
+        grey = F.pad(resized, padding, value=PADDING_GREY)
+        return self.preprocess(resized.float().expand(3, -1, -1)), grey
+
+    def decode(self, embedding: Tensor, boxes: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
+        """Logits (N, 3, size / 4, size / 4) and quality (N, 3) for boxes (N, 4).
+
+        `embedding` (256, S, S) belongs to one image of `shape`, in whose pixels the boxes are.
+        """
+        height, width = fitted_shape(shape, self.image_size)
+        scale = boxes.new_tensor([width / shape[1], height / shape[0]] * 2)
+        sparse, dense = self.prompt_encoder(points=None, boxes=boxes * scale, masks=None)
+        position = self.prompt_encoder.get_dense_pe()
+        return self.mask_decoder(embedding[None], position, sparse, dense, multimask_output=True)
+
+    def restore(self, logits: Tensor, shape: Shape) -> Tensor:
+        """Logits (N, size / 4, size / 4) on the image's own grid, (N, *shape)."""
+        fitted = fitted_shape(shape, self.image_size)
+        return self.postprocess_masks(logits[None], fitted, shape)[0]
+
+
+def fitted_shape(shape: Shape, size: int) -> Shape:
+    """The shape with its longer side at `size`. A very thin strip keeps one row."""
+    height, width = ResizeLongestSide.get_preprocess_shape(*shape, size)
+    return max(height, 1), max(width, 1)
+
+
+def fit(grey: np.ndarray, size: int) -> Tensor:
+    """(H, W) uint8 resized as SAM does it, so that its longer side is `size`."""
+    height, width = fitted_shape(grey.shape, size)
+    resized = Image.fromarray(grey).resize((width, height), Image.Resampling.BILINEAR)
+    return torch.from_numpy(np.array(resized))

@@ -1,0 +1,105 @@
+"""Lightning's Trainer, set up the same way for every job."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from rbsam.errors import UserError
+from rbsam.modules.frozen import FrozenRBSam, collate
+
+
+def choose_accelerator(settings: Mapping[str, Any]) -> str:
+    """cuda, mps or cpu: what `trainer.accelerator` means on this machine."""
+    asked = settings.get("accelerator", "auto")
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    gpu = next(
+        (name for name, there in available.items() if there and asked in (name, "gpu", "auto")),
+        None,
+    )
+    if gpu is None and asked not in ("auto", "cpu"):
+        raise UserError(
+            f"trainer.accelerator={asked}, but PyTorch finds no such device. Use trainer=cpu."
+        )
+    return gpu or "cpu"
+
+
+def choose_precision(asked: str, settings: Mapping[str, Any]) -> str:
+    """What `precision=auto` means: half on CUDA, full elsewhere."""
+    if asked != "auto":
+        return asked
+    return "fp16" if choose_accelerator(settings) == "cuda" else "fp32"
+
+
+def make_trainer(settings: Mapping[str, Any], items: int, **arguments: Any) -> Trainer:
+    """A quiet Trainer on at most one device for each of `items`."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module=r"lightning\.")
+    accelerator = choose_accelerator(settings)
+    present = torch.cuda.device_count() if accelerator == "cuda" else 1
+    devices = settings.get("devices", 1)
+    devices = present if devices == "auto" else devices
+    if accelerator != "cpu" and devices > present:
+        raise UserError(f"trainer.devices={devices}, but this machine has {present} GPU(s).")
+    devices = min(devices, items)
+    # Spawned, not relaunched: a relaunch would run the whole Hydra job, or multirun, again.
+    spawn = DDPStrategy(start_method="spawn", find_unused_parameters=True)
+    defaults = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    return Trainer(
+        accelerator=accelerator,
+        devices=devices,
+        strategy=spawn if devices > 1 else "auto",
+        plugins=[LightningEnvironment()],  # a job under SLURM manages its own processes
+        enable_model_summary=False,
+        **defaults | arguments,
+    )
+
+
+def predict(module: FrozenRBSam, tasks: Sequence[Any], settings: Mapping[str, Any]) -> None:
+    """Carry out the tasks. Their rows are in the store when this returns."""
+    if not tasks:  # another process has just finished them
+        return
+    trainer = make_trainer(
+        settings, len(tasks), callbacks=[Progress(module.description, len(tasks))]
+    )
+    loader: DataLoader[Any] = DataLoader(
+        tasks,  # type: ignore[arg-type]
+        batch_size=module.batch_size(on_gpu=choose_accelerator(settings) != "cpu"),
+        collate_fn=partial(collate, module.image_size),
+    )
+    trainer.predict(module, loader, return_predictions=False)
+
+
+class Progress(Callback):
+    """A bar that counts images, where Lightning's counts batches."""
+
+    def __init__(self, description: str, images: int) -> None:
+        self.description, self.images = description, images
+
+    def on_predict_start(self, trainer: Trainer, module: LightningModule) -> None:
+        share = -(-self.images // trainer.world_size)
+        hidden = not trainer.is_global_zero
+        self.bar = tqdm(desc=self.description, total=share, unit="image", disable=hidden)
+
+    def on_predict_batch_end(
+        self,
+        trainer: Trainer,
+        module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        *_: Any,
+        **__: Any,
+    ) -> None:
+        self.bar.update(len(batch.tasks))
+
+    def on_predict_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.bar.close()
