@@ -1,0 +1,108 @@
+"""Tiny survey files in the real formats, and a stand-in for the model."""
+
+import ctypes
+
+import numpy as np
+import pyproj
+import pyxtf
+import rasterio
+from affine import Affine
+
+from rbsam.survey.inputs import InputOptions
+from rbsam.survey.plan import make_plan
+from rbsam.survey.run import segment_survey
+
+GEOD = pyproj.Geod(ellps="WGS84")
+ORIGIN = (-68.8, 48.4)
+UTM = Affine(0.25, 0, 512_000, 0, -0.25, 5_365_000)
+BOX = (170, 130, 230, 170)
+
+
+def bright(window, box):
+    """The stand-in: whatever is bright is wreck."""
+    return window > 150, 0.9
+
+
+def seabed(shape=(300, 400)):
+    """Dark noise, with a bright 40 x 20 wreck inside BOX."""
+    pixels = np.random.default_rng(0).integers(20, 80, shape, np.uint8)
+    pixels[140:160, 180:220] = 230
+    return pixels
+
+
+def write_tiff(path, pixels, transform=UTM, crs="EPSG:32619", shape=None, at=(0, 0), **profile):
+    """A GeoTIFF; with `shape`, a sparse one that holds the pixels at (row, column)."""
+    height, width = shape or pixels.shape
+    profile |= {"transform": transform, "crs": crs, "tiled": True, "sparse_ok": True}
+    with rasterio.open(path, "w", "GTiff", width, height, 1, dtype=pixels.dtype, **profile) as tiff:
+        tiff.write(pixels, 1, window=rasterio.windows.Window(*at[::-1], *pixels.shape[::-1]))
+    return path
+
+
+def run(root, boxes, folder, outliner=bright, **options):
+    """The whole pipeline on a file or on all files in a folder: the targets and the plan."""
+    paths = sorted(p for p in root.rglob("*") if p.is_file()) if root.is_dir() else [root]
+    plan = make_plan(paths, boxes, InputOptions(**options))
+    return segment_survey(plan, outliner, root, folder), plan
+
+
+def lonlat(along, across, heading=30.0):
+    """The point so many metres along the simulated line, and to starboard of it."""
+    azimuth = heading + np.degrees(np.arctan2(across, along))
+    return GEOD.fwd(*ORIGIN, azimuth, np.hypot(along, across))[:2]
+
+
+def metres_from(target, point):
+    return GEOD.inv(target.fields["longitude"], target.fields["latitude"], *point)[2]
+
+
+def write_xtf(
+    path,
+    edit=lambda number, ping: None,
+    pings=200,
+    channels=((1, 400), (2, 400)),
+    packets=None,
+    ranges=lambda number: 40.0,
+    near_first=False,
+    nav_units=3,
+    dtype="<u2",
+):
+    """A line heading 30 degrees, 0.25 m a ping, 8 m up, with 400 samples a side.
+
+    A bright 12 x 4 m wreck lies 25 m along and 14 m to starboard, a second one 25 m along and
+    20 m to port. `channels` are (type, kHz); those below 400 kHz hear no wreck. `packets` groups
+    the channel numbers, and `edit` may change each ping's header.
+    """
+    header = pyxtf.XTFFileHeader()
+    header.NavUnits, header.NumberOfSonarChannels = nav_units, len(channels)
+    for info, (side, frequency) in zip(header.ChanInfo, channels):
+        info.TypeOfChannel, info.Frequency = side, frequency
+        info.BytesPerSample = np.dtype(dtype).itemsize
+        info.SampleFormat = 5 if np.dtype(dtype).kind == "f" else 0
+    rng, records = np.random.default_rng(0), [bytes(header)]
+    for number in range(pings):
+        along = (number + 0.5) * 0.25
+        slant = (np.arange(400) + 0.5) * ranges(number) / 400
+        ground = np.sqrt(np.maximum(slant**2 - 8**2, 0))
+        for group in packets or [range(len(channels))]:
+            body = b""
+            for channel in group:
+                side, frequency = channels[channel]
+                echo = rng.integers(50, 80, 400) * (slant > 8) + 1
+                if abs(along - 25) < 6 and frequency >= 400:
+                    echo[abs(ground - (20 if side == 1 else 14)) < 2] = 250
+                info = pyxtf.XTFPingChanHeader()
+                info.ChannelNumber, info.NumSamples, info.SlantRange = channel, 400, ranges(number)
+                order = -1 if side == 1 and not near_first else 1
+                body += bytes(info) + echo[::order].astype(dtype).tobytes()
+            ping = pyxtf.XTFPingHeader()
+            ping.HeaderType, ping.NumChansToFollow, ping.PingNumber = 0, len(group), number
+            ping.NumBytesThisRecord = ctypes.sizeof(ping) + len(body)
+            ping.SensorXcoordinate, ping.SensorYcoordinate = lonlat(along, 0)
+            ping.SensorHeading, ping.SensorPrimaryAltitude = 30, 8
+            ping.Second, ping.HSeconds = divmod(10 * number, 100)
+            ping.SensorSpeed = 2.5 * 3600 / 1852
+            edit(number, ping)
+            records.append(bytes(ping) + body)
+    path.write_bytes(b"".join(records))
+    return path
