@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from rbsam.data.csvfile import read_rows
 from rbsam.data.files import MASK_FOLDERS, find_files, walk
@@ -32,9 +32,12 @@ def folder_samples(
     masks = _masks(base) if root.is_dir() else {}
     parts = [next((PARTS[p.lower()] for p in n.parts if p.lower() in PARTS), None) for n in names]
     has_parts = {"train", "test"} <= set(parts)
+    short = [_without(name, IMAGE_FOLDERS) for name in names]  # images/a.png goes by a.png
+    if len(set(short)) < len(short):
+        short = names
 
     samples = []
-    for path, name, part in zip(paths, names, parts):
+    for path, name, shown, part in zip(paths, names, short, parts):
         known = describe(str(name)) if describe else {}
         site, group = known.get("site"), known.get("group")
         found = masks.get(_pairing_key(name), [])
@@ -42,7 +45,7 @@ def folder_samples(
             found = [mask for mask in found if mask.name == path.name] or found
         samples.append(
             Sample(
-                name=str(name),
+                name=str(shown),
                 path=path,
                 mask=found[0] if found else None,
                 site=site,
@@ -70,10 +73,14 @@ def _masks(root: Path) -> dict[str, list[Path]]:
     return masks
 
 
-def _pairing_key(name: PurePath) -> str:
+def _pairing_key(name: PurePosixPath) -> str:
     """What an image's path and its mask's have in common."""
-    folders = [f for f in name.parts[:-1] if f.lower() not in IMAGE_FOLDERS | MASK_FOLDERS]
-    return unicodedata.normalize("NFC", "/".join([*folders, name.stem]))
+    common = _without(name, IMAGE_FOLDERS | MASK_FOLDERS).with_suffix("")
+    return unicodedata.normalize("NFC", str(common))
+
+
+def _without(name: PurePosixPath, folders: set[str]) -> PurePosixPath:
+    return PurePosixPath(*(part for part in name.parts if part.lower() not in folders))
 
 
 def spellings(name: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from rbsam.data.files import atomic_write
 from rbsam.errors import UserError
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
@@ -153,6 +154,12 @@ def _colour_labels(rgba: np.ndarray) -> np.ndarray:
     if not labels.any() and not alpha.all():  # painted in black on a clear layer
         return (alpha > 0).astype(np.uint8)
     return labels
+
+
+def write_png(path: Path, pixels: np.ndarray) -> None:
+    """Save uint8 pixels. Speckle hardly compresses, so little effort is spent on trying."""
+    with atomic_write(path) as scratch:
+        Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
 
 
 def _open(path: Path, stream: IO[bytes] | None) -> Image.Image:

@@ -18,6 +18,17 @@ class Target:
     mask: str  # run-length coded
 
 
+@dataclass(frozen=True)
+class Example:
+    """One target, and what each model made of it."""
+
+    name: str
+    grey: np.ndarray
+    truth: np.ndarray
+    box: Box
+    predictions: dict[str, np.ndarray]  # by model
+
+
 def tight_box(mask: np.ndarray) -> Box:
     """The extreme pixel indices of a mask that is not empty."""
     ys, xs = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))

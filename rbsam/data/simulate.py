@@ -2,6 +2,7 @@
 
 Rows are pings and columns are slant range. Every length is a fraction of the tile's side. Tall
 things are drawn where they stand, without layover, so that the mask is the hull's footprint.
+A change to the pictures must raise demo.VERSION.
 """
 
 from dataclasses import dataclass
@@ -10,8 +11,6 @@ import numpy as np
 from scipy import ndimage
 
 from rbsam.data.scene import Seabed, Surface, Wreck, rotate, smooth_noise, stretch
-
-VERSION = 2  # raised whenever the pictures change
 
 
 @dataclass(frozen=True)
