@@ -100,9 +100,11 @@ class Measurement(ABC, Generic[Table, Task]):
         """The table, after measuring whatever is missing."""
         if (table := self.stored()) is not None:
             return table
-        from rbsam.modules.trainer import choose_precision, predict
+        from rbsam.model.devices import choose_device, choose_precision
+        from rbsam.modules.trainer import predict
 
-        precision = choose_precision(self.lab.precision, self.lab.trainer)
+        device = choose_device(self.lab.trainer.get("accelerator", "auto"))
+        precision = choose_precision(self.lab.precision, device)
         predict(self.module(precision), self.read(precision)[1], self.lab.trainer)
         table, tasks = self.read(precision)
         if tasks:

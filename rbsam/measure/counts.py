@@ -105,8 +105,6 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
         self.repeats, self.prompts = repeats, prompts
         self.decoded = (*prompts, *also_decode, *STANDARD_PROMPTS)
         self.images = [image for image in images if image.targets]
-        if not self.images:
-            raise UserError(f"There is nothing to score: all {len(images)} masks are empty.")
         # The table's first axis.
         self.targets = [(image, target) for image in self.images for target in image.targets]
         self.models = tuple("lora" if adapter else label(repeat) for repeat in repeats)

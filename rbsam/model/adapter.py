@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from rbsam.data.files import atomic_write
 from rbsam.errors import UserError
 from rbsam.model.backbones import Checkpoint
-from rbsam.model.repeats import Repeat
+from rbsam.model.repeats import Repeat, label
 
 FORMAT_VERSION = 1
 
@@ -37,6 +37,21 @@ class Adapter:
     path: Path
     digest: str
     provenance: Provenance
+
+    def check_repeat(self, repeat: Repeat) -> None:
+        """Refuse a repeat other than the one that the adapter was trained with."""
+        if repeat != self.provenance.repeat:
+            trained = label(self.provenance.repeat)
+            raise UserError(f"repeat is {label(repeat)}, but {self.path} was trained as {trained}.")
+
+    def input_size(self, asked: int | None) -> int:
+        """The size that the adapter was trained at, which `asked` may not contradict."""
+        trained = self.provenance.image_size
+        if asked not in (None, trained):
+            raise UserError(
+                f"image_size={asked}, but {self.path} was trained at image_size={trained}."
+            )
+        return trained
 
 
 def write_adapter(path: Path, tensors: dict[str, np.ndarray], provenance: Provenance) -> None:

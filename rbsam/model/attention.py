@@ -16,7 +16,7 @@ GPU_BIAS_ELEMENTS = 2**28
 
 def attention(attn: Attention, x: Tensor, window: int) -> Tensor:
     """Self-attention over x (B, S, S, C), within windows, or globally if `window` is 0."""
-    batch, side, _, width = x.shape
+    side, width = x.shape[2:]
     window = window or side
     # A padded token is zero, so its key and value are the bias. SAM does not mask them.
     padding = attn.qkv.bias[width:]

@@ -1,6 +1,7 @@
 """Which weights to use, and what identifies them. No torch, unless a file is new to the store."""
 
 import logging
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,12 @@ class Checkpoint:
 
 
 def find_checkpoint(
-    store: Store, name: str, repo: str, depth: int, width: int, weights: str | Path | None = None
+    store: Store,
+    name: str,
+    repo: str,
+    depth: int,
+    width: int,
+    weights: str | os.PathLike[str] | None = None,
 ) -> Checkpoint:
     """The file `weights`, or else the one in the Hugging Face repository `repo`."""
     path = Path(weights).expanduser() if weights else _download(repo)
@@ -36,7 +42,7 @@ def find_checkpoint(
     if (found_depth, found_width) != (depth, width):
         raise UserError(
             f"backbone.weights: {path} has {found_depth} blocks of width {found_width}, but "
-            f"backbone={name} has {depth} of width {width}. Set backbone=vit_b, vit_l or vit_h to match."
+            f"backbone={name} has {depth} of width {width}. Choose vit_b, vit_l or vit_h."
         )
     return Checkpoint(name, path, digest, depth, width)
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from rbsam.errors import UserError
 from rbsam.model.adapter import Adapter
-from rbsam.model.repeats import Repeat
 from rbsam.model.rbsam import RBSam
+from rbsam.model.repeats import Repeat
 from rbsam.model.weights import load_sam
 
 

@@ -10,6 +10,7 @@ from segment_anything.modeling import Sam
 from segment_anything.utils.transforms import ResizeLongestSide
 from torch import Tensor
 
+from rbsam.errors import UserError
 from rbsam.model.encoder import PATCH, Encoder
 from rbsam.model.repeats import SAM, Repeat
 
@@ -24,6 +25,10 @@ class RBSam(Sam):
     image_encoder: Encoder
 
     def __init__(self, sam: Sam, image_size: int = 1024, repeat: Repeat = SAM) -> None:
+        if image_size not in range(2 * PATCH, 1025, PATCH):
+            raise UserError(
+                f"image_size must be a multiple of 16 from 32 to 1024; got {image_size}."
+            )
         prompt_encoder = copy.copy(sam.prompt_encoder)
         prompt_encoder.input_image_size = (image_size, image_size)
         prompt_encoder.image_embedding_size = (image_size // PATCH, image_size // PATCH)

@@ -6,7 +6,6 @@ Measuring uses `predict`, because under DDP `test` and `validate` repeat samples
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,12 +18,11 @@ from rbsam.data import rle
 from rbsam.errors import UserError
 from rbsam.gtee.energy import Graph, components, energy, intensity_graph
 from rbsam.model.adapter import Adapter
+from rbsam.model.devices import autocast
 from rbsam.model.lora import load_rbsam
 from rbsam.model.rbsam import fit
 from rbsam.model.repeats import label, route
 from rbsam.store import Rows, Store
-
-HALF_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class Batch(NamedTuple):
@@ -51,18 +49,12 @@ class FrozenRBSam(LightningModule):
 
     def setup(self, stage: str) -> None:
         self.model = load_rbsam(self.weights, self.image_size, adapter=self.adapter)
-        torch.backends.cudnn.allow_tf32 = False  # the neck's convolutions must be true fp32
         if self.trainer.world_size > 1 and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // self.trainer.world_size))
 
     def batch_size(self, on_gpu: bool) -> int:
         """Images measured together."""
         return 1
-
-    def encoder_precision(self) -> AbstractContextManager[Any]:
-        """Half precision reaches the blocks' products only: never the neck, energy or decoder."""
-        half = HALF_TYPES.get(self.precision)
-        return torch.autocast(self.device.type, half, enabled=half is not None)
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, _: int) -> Batch:
         return Batch(batch.tasks, [image.to(device) for image in batch.resized])
@@ -97,7 +89,7 @@ class ComponentsModule(FrozenRBSam):
     def predict_step(self, batch: Batch) -> None:
         images, graph = self.images_and_graph(batch)
         encoder = self.model.image_encoder
-        with self.encoder_precision():
+        with autocast(self.device.type, self.precision):
             measured = components(encoder, images, graph, range(encoder.depth)).cpu()
         for task, values in zip(batch.tasks, measured):
             self.check_finite(values, task.sample.name)
@@ -115,12 +107,12 @@ class CountsModule(FrozenRBSam):
         images, graph = self.images_and_graph(batch)
         encoder = self.model.image_encoder
         entries = {route(repeat, encoder.depth): entry for repeat, entry in task.entries.items()}
-        with self.encoder_precision():
+        with autocast(self.device.type, self.precision):
             for ending, tokens in encoder.branches(images, entries):
                 embedding = encoder.neck(tokens)
                 terminal = energy(embedding.permute(0, 2, 3, 1), graph)
                 self.check_finite(terminal, task.sample.name)
-                with torch.autocast(self.device.type, enabled=False):
+                with autocast(self.device.type, "fp32"):
                     rows = self._score(embedding[0], task)
                 self.store.write(entries[ending], rows | {"energy": terminal.item()})
 

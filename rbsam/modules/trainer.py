@@ -14,29 +14,8 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from rbsam.errors import UserError
+from rbsam.model.devices import choose_device
 from rbsam.modules.frozen import FrozenRBSam, collate
-
-
-def choose_accelerator(settings: Mapping[str, Any]) -> str:
-    """cuda, mps or cpu: what `trainer.accelerator` means on this machine."""
-    asked = settings.get("accelerator", "auto")
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    gpu = next(
-        (name for name, there in available.items() if there and asked in (name, "gpu", "auto")),
-        None,
-    )
-    if gpu is None and asked not in ("auto", "cpu"):
-        raise UserError(
-            f"trainer.accelerator={asked}, but PyTorch finds no such device. Use trainer=cpu."
-        )
-    return gpu or "cpu"
-
-
-def choose_precision(asked: str, settings: Mapping[str, Any]) -> str:
-    """What `precision=auto` means: half on CUDA, full elsewhere."""
-    if asked != "auto":
-        return asked
-    return "fp16" if choose_accelerator(settings) == "cuda" else "fp32"
 
 
 def make_trainer(settings: Mapping[str, Any], items: int, **arguments: Any) -> Trainer:
@@ -44,7 +23,7 @@ def make_trainer(settings: Mapping[str, Any], items: int, **arguments: Any) -> T
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module=r"lightning\.")
-    accelerator = choose_accelerator(settings)
+    accelerator = choose_device(settings.get("accelerator", "auto"))
     present = torch.cuda.device_count() if accelerator == "cuda" else 1
     devices = settings.get("devices", 1)
     devices = present if devices == "auto" else devices
@@ -73,7 +52,7 @@ def predict(module: FrozenRBSam, tasks: Sequence[Any], settings: Mapping[str, An
     )
     loader: DataLoader[Any] = DataLoader(
         tasks,  # type: ignore[arg-type]
-        batch_size=module.batch_size(on_gpu=choose_accelerator(settings) != "cpu"),
+        batch_size=module.batch_size(on_gpu=trainer.strategy.root_device.type != "cpu"),
         collate_fn=partial(collate, module.image_size),
     )
     trainer.predict(module, loader, return_predictions=False)

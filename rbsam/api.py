@@ -1,0 +1,116 @@
+"""rbsam from Python, without Hydra."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import yaml
+from numpy.typing import ArrayLike
+
+from rbsam.data.images import to_grey
+from rbsam.data.samples import Sample
+from rbsam.errors import UserError
+from rbsam.gtee.score import Score, Selection, select
+from rbsam.locations import ROOT, default_cache_dir
+from rbsam.measure.base import Lab
+from rbsam.measure.components import MeasureComponents
+from rbsam.model.adapter import open_adapter
+from rbsam.model.backbones import find_checkpoint
+from rbsam.model.repeats import as_repeat
+from rbsam.store import Store
+
+if TYPE_CHECKING:
+    from rbsam.model.predictor import Predictor
+    from rbsam.survey.outline import Outline
+
+PathLike = str | os.PathLike[str]
+Image = ArrayLike | PathLike
+
+
+def select_block(
+    images: Iterable[Image],
+    backbone: str = "vit_b",
+    *,
+    score: Score | None = None,
+    weights: PathLike | None = None,
+    device: str = "auto",
+    cache_dir: PathLike | None = None,
+) -> Selection:
+    """Run GTEE on all of `images`, which are arrays or paths. See `.block` and `.confidence`."""
+    if isinstance(images, str | os.PathLike):
+        raise UserError(f"select_block takes a list of images; got the one path {images}.")
+    samples = [_sample(index, image) for index, image in enumerate(images)]
+    if not samples:
+        raise UserError("select_block needs at least one image.")
+    lab, facts = _open_lab(backbone, weights, device, cache_dir)
+    score = score or Score(eps=facts["eps"], nu=facts["nu"], lam=facts["lam"])
+    return select(MeasureComponents(lab, samples).run(), score)
+
+
+def load_predictor(
+    backbone: str = "vit_b",
+    repeat: int | str | Sequence[int] | None = "paper",
+    *,
+    image_size: int | None = None,
+    adapter: PathLike | None = None,
+    weights: PathLike | None = None,
+    device: str = "auto",
+    cache_dir: PathLike | None = None,
+) -> "Predictor":
+    """A stand-in for segment-anything's `SamPredictor`.
+
+    `repeat` is a block, several, or None for plain SAM. It is the paper's block unless given; an
+    adapter brings its own repeat and input size.
+    """
+    from rbsam.model.predictor import Predictor
+
+    lab, facts = _open_lab(backbone, weights, device, cache_dir)
+    trained = open_adapter(Path(adapter).expanduser(), lab.checkpoint) if adapter else None
+    if isinstance(repeat, str) and repeat == "paper":
+        repeat = trained.provenance.repeat if trained else facts["block"]
+    blocks = as_repeat(repeat, lab.checkpoint.depth)
+    return Predictor.load(lab.checkpoint.path, blocks, image_size, trained, device)
+
+
+def segment(
+    image: Image, boxes: ArrayLike, predictor: "Predictor | None" = None
+) -> list["Outline"]:
+    """One outline for each box (x_min, y_min, x_max, y_max), as `rbsam segment` draws it."""
+    from rbsam.survey.outline import outline_array
+
+    corners = np.asarray(boxes, float)
+    if corners.size and (corners.ndim > 2 or corners.shape[-1:] != (4,)):
+        raise UserError(f"boxes must have shape (4,) or (N, 4); got {corners.shape}.")
+    grey = _sample(0, image).grey()
+    return outline_array(grey, corners.reshape(-1, 4), (predictor or load_predictor()).outline)
+
+
+def _sample(index: int, image: Image) -> Sample:
+    if isinstance(image, str | os.PathLike):
+        path = Path(image).expanduser()
+        if not path.is_file():
+            raise UserError(f"{path} is not a file.")
+        return Sample(str(path), path)
+    valid = None
+    if np.ma.is_masked(image):
+        hidden = np.ma.getmaskarray(image)
+        valid = ~hidden if hidden.ndim == 2 else ~hidden.all(axis=-1)
+    return Sample(f"array {index}", None, reader=partial(to_grey, np.asarray(image), valid))
+
+
+def _open_lab(
+    backbone: str, weights: PathLike | None, device: str, cache_dir: PathLike | None
+) -> tuple[Lab, dict[str, Any]]:
+    """The lab, and the backbone's facts as conf/backbone has them."""
+    known = {path.stem: path for path in (ROOT / "conf" / "backbone").glob("*.yaml")}
+    if backbone not in known:
+        raise UserError(f"backbone must be one of {', '.join(sorted(known))}; got {backbone}.")
+    facts = yaml.safe_load(known[backbone].read_text(encoding="utf-8"))
+    store = Store(Path(cache_dir).expanduser() if cache_dir else default_cache_dir())
+    checkpoint = find_checkpoint(
+        store, backbone, facts["repo"], facts["depth"], facts["width"], weights
+    )
+    return Lab(store, checkpoint, {"accelerator": device}), facts

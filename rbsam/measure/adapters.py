@@ -1,0 +1,28 @@
+"""Each fold's latest adapter, kept in the cache so that the report finds it."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from rbsam.data.files import atomic_write
+from rbsam.measure.base import Lab
+from rbsam.measure.counts import Labelled
+from rbsam.model.adapter import Adapter, open_adapter
+from rbsam.store import digest
+
+
+def keep_adapter(lab: Lab, images: Sequence[Labelled], fold: int, adapter: Adapter) -> None:
+    """Note `adapter` as the comparator for `fold` of the whole data set `images`."""
+    with atomic_write(_folder(lab, images) / f"{fold}.safetensors") as scratch:
+        shutil.copyfile(adapter.path, scratch)
+
+
+def kept_adapters(lab: Lab, images: Sequence[Labelled]) -> dict[int, Adapter]:
+    """The adapters trained for this data set and these weights, by the fold that each held out."""
+    paths = sorted(_folder(lab, images).glob("*.safetensors"))
+    return {int(path.stem): open_adapter(path, lab.checkpoint) for path in paths}
+
+
+def _folder(lab: Lab, images: Sequence[Labelled]) -> Path:
+    data = sorted((i.pixels.digest, i.fold, [t.mask for t in i.targets]) for i in images)
+    return lab.store.root.parent / "adapters" / digest(lab.checkpoint.digest, data)

@@ -1,0 +1,70 @@
+"""segment-anything's predictor, with RB-SAM inside."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from segment_anything import SamPredictor
+from torch import Tensor
+
+from rbsam.data.images import to_grey
+from rbsam.model.adapter import Adapter
+from rbsam.model.devices import autocast, choose_device, choose_precision
+from rbsam.model.lora import load_rbsam
+from rbsam.model.rbsam import RBSam, fit
+from rbsam.model.repeats import Repeat
+
+
+class Predictor(SamPredictor):
+    """`set_image` and `predict` as in segment-anything, and `outline` for one box at a time."""
+
+    model: RBSam
+
+    def __init__(self, model: RBSam, precision: str = "fp32") -> None:
+        super().__init__(model)
+        self.precision = precision
+
+    @classmethod
+    def load(
+        cls,
+        weights: Path,
+        repeat: Repeat,
+        image_size: int | None = None,
+        adapter: Adapter | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+    ) -> Self:
+        """The input size is 1024 unless given; an adapter must be used as it was trained."""
+        if adapter:
+            adapter.check_repeat(repeat)
+            image_size = adapter.input_size(image_size)
+        device = choose_device(device)
+        model = load_rbsam(weights, image_size or 1024, repeat, adapter).to(device)
+        return cls(model, choose_precision(precision, device))
+
+    def set_image(self, image: np.ndarray, image_format: str = "RGB") -> None:
+        """Colour uint8 images go in as they are; anything else as grey."""
+        if image.dtype != np.uint8 or image.shape[2:] != (3,):
+            image = np.dstack([to_grey(image)] * 3)
+        super().set_image(image, image_format)
+
+    def set_torch_image(
+        self, transformed_image: Tensor, original_image_size: tuple[int, ...]
+    ) -> None:
+        with autocast(self.device.type, self.precision):
+            super().set_torch_image(transformed_image, original_image_size)
+
+    @torch.inference_mode()
+    def outline(
+        self, grey: np.ndarray, box: np.ndarray, rule: str = "best"
+    ) -> tuple[np.ndarray, float]:
+        """The mask (H, W) that `rule` takes for a box on a uint8 image, and SAM's score for it."""
+        image, _ = self.model.inputs(fit(grey, self.model.image_size).to(self.device))
+        with autocast(self.device.type, self.precision):
+            [embedding] = self.model.image_encoder(image[None])
+        boxes = embedding.new_tensor(np.reshape(box, (1, 4)))
+        [logits], [quality] = self.model.decode(embedding, boxes, grey.shape)
+        index = int(quality.argmax()) if rule == "best" else 0
+        [mask] = self.model.restore(logits[[index]], grey.shape) > 0
+        return mask.cpu().numpy(), float(quality[index])
