@@ -1,0 +1,10 @@
+name: vit_b
+repo: facebook/sam-vit-base  # on Hugging Face
+weights: null  # or a .safetensors or .pth file, to download nothing
+depth: 12
+width: 768
+block: 1  # the paper's choice on AI4Shipwrecks
+# The paper's score constants.
+eps: 0.01
+nu: 0.01
+lam: 0.25

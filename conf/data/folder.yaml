@@ -1,0 +1,7 @@
+# Any folder of images, also nested. For evaluation: images/ with masks/ or labels/ beside it.
+name: folder
+root: null
+targets: foreground  # all of a mask is one target; or classes: each value is its own
+table: null  # a CSV with the columns image, and site or group or both
+pattern: null  # or a regular expression on file names, such as (?P<site>.+)_(?P<group>\d+)_
+folds: group  # or site

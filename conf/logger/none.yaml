@@ -1,0 +1,2 @@
+# Nothing leaves the run folder.
+name: none

@@ -1,0 +1,2 @@
+# The whole image.
+kind: full

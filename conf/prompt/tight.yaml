@@ -1,0 +1,2 @@
+# The smallest box around the target.
+kind: tight

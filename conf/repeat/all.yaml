@@ -1,0 +1,3 @@
+# Every candidate, from one shared prefix.
+name: all
+blocks: null  # or any combination, such as [1,4]

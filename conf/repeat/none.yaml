@@ -1,0 +1,3 @@
+# Plain SAM.
+name: none
+blocks: null  # or any combination, such as [1,4]

@@ -1,0 +1,20 @@
+# Where runs go, and how they log. Microseconds keep simultaneous runs apart.
+hydra:
+  run:
+    dir: outputs/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: multirun/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
+  job:
+    name: ${hydra.job.config_name}
+  job_logging:
+    root:
+      level: WARNING
+    loggers:
+      rbsam:
+        level: INFO
+    formatters:
+      simple:
+        format: "%(message)s"
+  callbacks:
+    summary:
+      _target_: rbsam.jobs.multirun.SummaryTable

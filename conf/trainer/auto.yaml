@@ -1,0 +1,3 @@
+# A GPU where there is one.
+accelerator: auto
+devices: 1

@@ -1,0 +1,6 @@
+"""Score SAM and RB-SAM against masks. See `python evaluate.py --help`."""
+
+from rbsam.cli import main
+
+if __name__ == "__main__":
+    main("evaluate")

@@ -1,0 +1,203 @@
+"""Score SAM and RB-SAM, or an adapter, against masks."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from rbsam.data.csvfile import write_csv
+from rbsam.data.files import write_json
+from rbsam.data.prompts import Prompt
+from rbsam.data.samples import Dataset
+from rbsam.errors import UserError
+from rbsam.jobs.multirun import swept_values
+from rbsam.jobs.parts import as_path, load_dataset, named_repeats, open_lab, select_block, verdict
+from rbsam.jobs.run import Result, Run
+from rbsam.jobs.select import provenance, write_selection
+from rbsam.jobs.settings import SETTINGS
+from rbsam.measure.base import Lab
+from rbsam.measure.comparison import Comparison
+from rbsam.measure.counts import Labelled, read_labelled
+from rbsam.model.adapter import Adapter, open_adapter
+from rbsam.model.repeats import Repeat
+from rbsam.report.overlays import comparison
+from rbsam.report.terminal import text_table
+from rbsam.studies.accuracy import Interval, accuracy, cautions, differences, iou, pool
+from rbsam.tables import RULES, Counts
+
+FORMAT_VERSION = 1  # of metrics.json and counts.csv
+
+
+def run(run: Run) -> Result:
+    """Check the data, settle which models to compare, and score them."""
+    cfg = run.cfg
+    repeats = named_repeats(cfg)
+    dataset, lab = load_dataset(run), open_lab(cfg)
+    adapter = open_adapter(path, lab.checkpoint) if (path := as_path(cfg.adapter)) else None
+    image_size = adapter.input_size(cfg.image_size) if adapter else cfg.image_size or 1024
+    images = read_labelled(lab.store, dataset, cfg.fold)
+    if not any(image.targets for image in images):
+        raise UserError(f"There is nothing to score: all {len(images)} masks are empty.")
+    notes = []
+    if adapter:
+        images, notes = held_out(images, adapter)
+    if repeats is None:
+        selection = select_block(run, lab, dataset)
+        write_selection(run, lab, dataset, selection)
+        run.say(*verdict(selection))
+        repeats = [(selection.block,)]
+    return score(run, lab, dataset, images, repeats, image_size, adapter, notes)
+
+
+def held_out(images: Sequence[Labelled], adapter: Adapter) -> tuple[list[Labelled], list[str]]:
+    """The images that `adapter` has not seen, nor others of their group; and a note on the rest."""
+    seen, groups = set(adapter.provenance.images), set(adapter.provenance.groups)
+    groups |= {i.sample.group for i in images if i.sample.group and i.pixels.digest in seen}
+    unseen = [i for i in images if i.pixels.digest not in seen and i.sample.group not in groups]
+    if not any(image.targets for image in unseen):
+        raise UserError(
+            f"adapter: {adapter.path} was trained on these images or their groups, so none is "
+            "held out. Choose the fold, or the part, that it did not see."
+        )
+    left_out = len(images) - len(unseen)
+    note = f"{left_out} images are left out: the adapter trained on them or on their group."
+    return unseen, [note] if left_out else []
+
+
+def score(
+    run: Run,
+    lab: Lab,
+    dataset: Dataset,
+    images: Sequence[Labelled],
+    repeats: Sequence[Repeat],
+    image_size: int,
+    adapter: Adapter | None = None,
+    notes: Sequence[str] = (),
+) -> Result:
+    """Measure SAM beside `repeats` and `adapter`; print and write the results."""
+    prompt = Prompt(**run.cfg.prompt)
+    models = Comparison(lab, images, repeats, [prompt], image_size, adapter, _swept(run, prompt))
+    table = models.run()
+    results = {
+        model: {rule: _metrics(table, model, rule, run.cfg.seed) for rule in RULES}
+        for model in table.models
+    }
+    sizes = {
+        "images": len(images),
+        "empty_images": sum(not image.targets for image in images),
+        "targets": len(table.targets),
+    }
+    notes = [*notes, *cautions(table)]
+    _, first_of_image = np.unique(table.images, return_index=True)
+    folds, energy = pool(table.energy[first_of_image], table.folds[first_of_image])
+    write_csv(run.folder / "counts.csv", Counts.COLUMNS, table.rows())
+    write_json(
+        run.folder / "metrics.json",
+        {
+            "format_version": FORMAT_VERSION,
+            **sizes,
+            "prompt": prompt.label,
+            "image_size": image_size,
+            "unit": "percent",
+            "models": results,
+            "energy_by_fold": {
+                model: dict(zip(folds.tolist(), sums))
+                for model, sums in zip(table.models, energy.T.tolist())
+            },
+            "notes": notes,
+            **provenance(run, lab, dataset, table.precision),
+        },
+    )
+    lead = max(
+        table.models[1:] or table.models, key=lambda m: results[m][run.cfg.rule]["fold_mean"]
+    )
+    _write_overlays(run, models, table, "lora" if adapter else lead)
+    _track(run, results)
+    run.say(
+        f"\nData: {dataset.name}; {sizes['targets']} targets in {sizes['images']} images, of which "
+        f"{sizes['empty_images']} are empty and not scored. {image_size} px, {prompt.label} boxes.",
+        *_summary(results),
+        *notes,
+    )
+    headline = {"sam": results["sam"], "model": results[lead]}
+    ious = {f"{k} {rule}": v[rule]["fold_mean"] for k, v in headline.items() for rule in RULES}
+    return {"data": dataset.name, "boxes": prompt.label, "model": lead, **ious}
+
+
+def _swept(run: Run, prompt: Prompt) -> list[Prompt]:
+    """The other prompts of this multirun, so that the first job's encodings serve them all."""
+    prompts = [prompt]
+    for name in ("expand", "jitter", "seed") if run.sweep else ():
+        assert run.sweep is not None
+        values = filter(
+            SETTINGS[f"prompt.{name}"].allows, swept_values(run.sweep, f"prompt.{name}")
+        )
+        prompts += [replace(p, **{name: value}) for value in values for p in prompts]
+    return prompts
+
+
+def _metrics(table: Counts, model: str, rule: str, seed: int) -> dict[str, Any]:
+    metrics = accuracy(table, model, rule)
+    if model != "sam":
+        gains = differences(table, model, rule, seed=seed)
+        metrics["difference"] = {mean: asdict(gain) for mean, gain in gains.items()}
+    return metrics
+
+
+def _summary(results: dict[str, Any]) -> list[str]:
+    """One table for each way of averaging."""
+    titles = {
+        "fold_mean": "IoU (%), pooled by fold: mean (sd)",
+        "site_mean": "IoU (%), pooled by site: mean",
+        "target_mean": "IoU (%): mean per target",
+    }
+    lines = []
+    for mean in filter(results["sam"]["best"].__contains__, titles):
+        rows, title = [], titles[mean]
+        for model, by_rule in results.items():
+            row = [model]
+            for metrics in by_rule.values():
+                sd = metrics["fold_std"] if mean == "fold_mean" else None
+                gain = Interval(**metrics["difference"][mean]) if model != "sam" else None
+                row += [
+                    f"{metrics[mean]:.2f}" + ("" if sd is None else f" ({sd:.2f})"),
+                    str(gain or ""),
+                ]
+                if gain and gain.low is not None:
+                    title = f"{titles[mean]}; 95% intervals resample {gain.resampled}"
+            rows.append(row)
+        lines += ["", title, text_table(["model", "token-0", "gain", "best-score", "gain"], rows)]
+    return [*lines, ""]
+
+
+def _write_overlays(run: Run, models: Comparison, table: Counts, model: str) -> None:
+    """The targets whose IoU `model` changes most for the better, typically, and for the worse."""
+    rule = run.cfg.rule
+    ious = iou(table.of(model)) - (iou(table.of("sam")) if model != "sam" else 0)
+    order = np.argsort(-ious[:, RULES.index(rule)], kind="stable")
+    count = min(run.cfg.examples, max(1, len(order) // 3))
+    middle = (len(order) - count) // 2
+    kinds = {
+        "best": order[:count],
+        "typical": order[middle : middle + count],
+        "worst": order[::-1][:count],
+    }
+    for kind, indices in kinds.items():
+        examples = [models.example(i, ["sam", model], rule, table.precision) for i in indices]
+        for rank, example in enumerate(examples, start=1):
+            (run.folder / "overlays").mkdir(exist_ok=True)
+            name = f"{kind}_{rank}_{example.name[-100:]}.png"
+            comparison(example).save(run.folder / "overlays" / name, compress_level=1)
+        run.tracker.examples(f"overlays/{kind}", examples)
+
+
+def _track(run: Run, results: dict[str, Any]) -> None:
+    means = ("fold_mean", "target_mean", "pooled")
+    rows = [
+        [model, rule, *(metrics[mean] for mean in means)]
+        for model, by_rule in results.items()
+        for rule, metrics in by_rule.items()
+    ]
+    run.tracker.table("iou/models", ["model", "rule", *means], rows)
+    run.tracker.scalars({f"iou/{model}/{rule}": fold_mean for model, rule, fold_mean, *_ in rows})

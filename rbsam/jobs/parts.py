@@ -1,0 +1,91 @@
+"""The parts that several jobs build from their config."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from rbsam.data.ai4shipwrecks import ai4shipwrecks_samples, compare_with_paper
+from rbsam.data.demo import demo_samples
+from rbsam.data.folder import folder_samples
+from rbsam.data.reference import POOL_SIZE, choose_reference, reference_pool
+from rbsam.data.samples import Dataset
+from rbsam.errors import UserError
+from rbsam.gtee.score import Score, Selection, select
+from rbsam.jobs.run import Run
+from rbsam.measure.base import Lab
+from rbsam.measure.components import MeasureComponents
+from rbsam.model.backbones import find_checkpoint
+from rbsam.model.repeats import Repeat, as_repeat, candidates
+from rbsam.store import Store
+
+
+def as_path(text: str | None) -> Path | None:
+    """A path setting, with ~ expanded."""
+    return Path(text).expanduser() if text else None
+
+
+def open_lab(cfg: DictConfig) -> Lab:
+    """The store, the weights and the hardware."""
+    store, backbone = Store(Path(cfg.cache_dir).expanduser()), cfg.backbone
+    checkpoint = find_checkpoint(
+        store, backbone.name, backbone.repo, backbone.depth, backbone.width, backbone.weights
+    )
+    return Lab(store, checkpoint, dict(cfg.trainer), cfg.precision)
+
+
+def load_dataset(run: Run) -> Dataset:
+    """The data set that `data=` names."""
+    data, cache_dir = run.cfg.data, Path(run.cfg.cache_dir).expanduser()
+    if data.name == "demo":
+        samples = demo_samples(
+            cache_dir, data.sites, data.lines, data.tiles, data.tile_size, data.seed
+        )
+        dataset = Dataset("demo (simulated)", samples, simulated=True)
+    elif data.name == "ai4shipwrecks":
+        samples = ai4shipwrecks_samples(as_path(data.root), cache_dir, data.tile_size)
+        run.say(compare_with_paper(samples))
+        dataset = Dataset("AI4Shipwrecks", samples)
+    elif root := as_path(data.root):
+        samples = folder_samples(root, as_path(data.table), data.pattern)
+        dataset = Dataset(root.resolve().name, samples, classes=data.targets == "classes")
+    else:
+        raise UserError("data=folder needs data.root=, the folder of images.")
+    if data.folds == "site" and not dataset.has_sites:
+        raise UserError("data.folds=site needs sites: set data.table or data.pattern.")
+    return replace(dataset, folds_by=data.folds)
+
+
+def select_block(run: Run, lab: Lab, dataset: Dataset) -> Selection:
+    """GTEE on the data set's reference images, as `reference=` and `score=` have it."""
+    reference = run.cfg.reference
+    pool = reference_pool(dataset, max(POOL_SIZE, reference.size))
+    samples = choose_reference(pool, reference.kind, reference.size, reference.get("seed", 0))
+    if len(samples) < reference.size:
+        held_out = (
+            " outside fold 0" if dataset.has_masks and len(pool) < len(dataset.samples) else ""
+        )
+        run.say(f"Using all {len(samples)} images{held_out}; reference.size is {reference.size}.")
+    table = MeasureComponents(lab, samples, reference.image_size).run()
+    return select(table, Score(**run.cfg.score), run.cfg.seed)
+
+
+def verdict(selection: Selection) -> list[str]:
+    """The choice, how sure it is, and any reason to doubt it."""
+    return [
+        f"Selected B{selection.block} on {len(selection.q)} images; "
+        f"{selection.confidence:.0%} of bootstrap resamples agree.",
+        *selection.cautions(),
+    ]
+
+
+def named_repeats(cfg: DictConfig) -> list[Repeat] | None:
+    """The models that `repeat=` names, or None if the block is to be selected."""
+    depth, name = cfg.backbone.depth, cfg.repeat.name
+    if cfg.repeat.blocks is not None:
+        return [as_repeat(cfg.repeat.blocks, depth)]
+    if name == "selected":
+        return None
+    if name == "all":
+        return candidates(depth)
+    return [as_repeat(cfg.backbone.block if name == "paper" else name, depth)]

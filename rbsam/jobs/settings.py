@@ -1,0 +1,112 @@
+"""What each setting may be. Checked before any work starts."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from omegaconf import DictConfig, OmegaConf
+
+from rbsam.errors import UserError
+from rbsam.gtee.score import SCORE_RULES
+from rbsam.measure.base import PRECISIONS
+from rbsam.tables import RULES
+
+
+class Rule(NamedTuple):
+    allows: Callable[[Any], bool]
+    allowed: str
+
+    def or_else(self, other: str | None) -> "Rule":
+        """This rule, or the one value `other`."""
+        return Rule(lambda v: v == other or self.allows(v), f"{self.allowed}, or {other or 'null'}")
+
+
+def whole(low: int, high: int) -> Rule:
+    return Rule(
+        lambda v: type(v) is int and low <= v <= high, f"a whole number from {low} to {high}"
+    )
+
+
+def number(low: float, high: float = math.inf) -> Rule:
+    allowed = f"a number from {low} to {high}" if high < math.inf else f"a number of at least {low}"
+    return Rule(
+        lambda v: type(v) in (int, float) and math.isfinite(v) and low <= v <= high, allowed
+    )
+
+
+def one_of(*options: str) -> Rule:
+    return Rule(lambda v: v in options, f"one of {', '.join(options)}")
+
+
+POSITIVE = Rule(lambda v: number(0).allows(v) and v > 0, "a number above 0")
+FLAG = Rule(lambda v: type(v) is bool, "true or false")
+TEXT = Rule(lambda v: type(v) is str and v != "", "text, such as a path")
+SEED = whole(0, 2**32 - 1)
+IMAGE_SIZE = Rule(
+    lambda v: whole(32, 1024).allows(v) and v % 16 == 0, "a multiple of 16 from 32 to 1024"
+)
+
+SETTINGS = {
+    "cache_dir": TEXT,
+    "seed": SEED,
+    "precision": one_of("auto", *PRECISIONS),
+    "image_size": IMAGE_SIZE.or_else(None),
+    "fold": whole(0, 4).or_else(None),
+    "rule": one_of(*RULES),
+    "examples": whole(0, 100),
+    "adapter": TEXT.or_else(None),
+    "backbone.weights": TEXT.or_else(None),
+    "data.name": one_of("demo", "folder", "ai4shipwrecks"),
+    "data.root": TEXT.or_else(None),
+    "data.targets": one_of("foreground", "classes"),
+    "data.folds": one_of("group", "site"),
+    "data.sites": whole(1, 1000),
+    "data.lines": whole(1, 100),
+    "data.tiles": whole(1, 100),
+    "data.tile_size": whole(64, 2048),
+    "data.seed": SEED,
+    "score.rule": one_of(*SCORE_RULES),
+    "score.eps": POSITIVE,
+    "score.nu": number(0),
+    "score.lam": number(0),
+    "reference.kind": one_of("prefix", "uniform", "stratified"),
+    "reference.size": whole(1, 100_000),
+    "reference.seed": SEED,
+    "reference.image_size": IMAGE_SIZE,
+    "prompt.kind": one_of("tight", "expand", "jitter", "full"),
+    "prompt.expand": number(0, 10),
+    "prompt.jitter": number(0, 1000),
+    "prompt.seed": SEED,
+    "trainer.accelerator": one_of("auto", "cpu", "gpu", "cuda", "mps"),
+    "trainer.devices": whole(1, 64).or_else("auto"),
+}
+
+# Score rules that are defined by a constant being zero.
+ZEROED = {"no_drift": "score.nu", "median": "score.lam"}
+
+
+def leaves(cfg: DictConfig) -> Iterator[tuple[str, Any]]:
+    """Every setting's dotted name and value."""
+
+    def walk(prefix: str, node: Any) -> Iterator[tuple[str, Any]]:
+        for key, value in node.items():
+            if isinstance(value, dict):
+                yield from walk(f"{prefix}{key}.", value)
+            else:
+                yield prefix + key, value
+
+    return walk("", OmegaConf.to_container(cfg, resolve=True))
+
+
+def check_settings(cfg: DictConfig, overrides: Sequence[str]) -> None:
+    """Refuse values out of range, and settings that contradict each other."""
+    values = dict(leaves(cfg))
+    for key, value in values.items():
+        if key in SETTINGS and not SETTINGS[key].allows(value):
+            raise UserError(f"{key} must be {SETTINGS[key].allowed}; got {value}.")
+    rule = values.get("score.rule")
+    if rule in ZEROED and values[ZEROED[rule]] != 0:
+        raise UserError(f"score={rule} means {ZEROED[rule]}=0. Use score=gtee to set it.")
+    named = [o for o in overrides if o.startswith("repeat=")]
+    if named and values.get("repeat.blocks") is not None:
+        raise UserError(f"{named[-1]} and repeat.blocks both name the model; give only one.")
