@@ -21,7 +21,7 @@ class Sample:
     mask: Path | None = None
     site: str | None = None
     group: str | None = None  # images that resemble each other, such as the tiles of one line
-    part: str | None = None  # train, val or test, where the folder comes with all three
+    part: str | None = None  # train, val or test, where the folder comes in such parts
     wreck_pixels: int = 0  # known for prepared data sets only, where it orders the folds
     reader: Callable[[], np.ndarray] | None = field(default=None, compare=False)  # for a tile
 
@@ -31,11 +31,6 @@ class Sample:
             return self.reader()
         assert self.path is not None
         return read_grey(self.path)
-
-    @property
-    def cluster(self) -> str:
-        """The group, or the image itself where no groups are known."""
-        return self.group or self.name
 
 
 @dataclass(frozen=True)
@@ -56,11 +51,18 @@ class Dataset:
     def has_sites(self) -> bool:
         return all(sample.site for sample in self.samples)
 
+    @property
+    def has_parts(self) -> bool:
+        return any(sample.part for sample in self.samples)
+
+    def units(self) -> dict[str, str]:
+        """For each sample's name, what no split may cut: its site, its group, or else itself."""
+        by_site = self.folds_by == "site"
+        return {s.name: (s.site if by_site else s.group) or s.name for s in self.samples}
+
     def folds(self) -> dict[str, int]:
-        """Each sample's fold, by name. Groups, or sites, stay whole. No mask is opened."""
-        unit = {
-            s.name: (s.site or "") if self.folds_by == "site" else s.cluster for s in self.samples
-        }
+        """Each sample's fold, by name. No mask is opened."""
+        unit = self.units()
         wreck_pixels: Counter[str] = Counter()
         for sample in self.samples:
             wreck_pixels[unit[sample.name]] += sample.wreck_pixels

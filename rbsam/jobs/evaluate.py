@@ -19,7 +19,7 @@ from rbsam.jobs.settings import SETTINGS
 from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.counts import Labelled, read_labelled
-from rbsam.model.adapter import Adapter, open_adapter
+from rbsam.model.adapter import Adapter, Provenance, open_adapter
 from rbsam.model.repeats import Repeat
 from rbsam.report.overlays import comparison
 from rbsam.report.terminal import text_table
@@ -41,7 +41,7 @@ def run(run: Run) -> Result:
         raise UserError(f"There is nothing to score: all {len(images)} masks are empty.")
     notes = []
     if adapter:
-        images, notes = held_out(images, adapter)
+        images, notes = held_out(images, adapter.provenance)
     if repeats is None:
         selection = select_block(run, lab, dataset)
         write_selection(run, lab, dataset, selection)
@@ -50,14 +50,14 @@ def run(run: Run) -> Result:
     return score(run, lab, dataset, images, repeats, image_size, adapter, notes)
 
 
-def held_out(images: Sequence[Labelled], adapter: Adapter) -> tuple[list[Labelled], list[str]]:
-    """The images that `adapter` has not seen, nor others of their group; and a note on the rest."""
-    seen, groups = set(adapter.provenance.images), set(adapter.provenance.groups)
+def held_out(images: Sequence[Labelled], trained: Provenance) -> tuple[list[Labelled], list[str]]:
+    """The images that an adapter has not seen, nor their groups; and a note on the rest."""
+    seen, groups = set(trained.images), set(trained.groups)
     groups |= {i.sample.group for i in images if i.sample.group and i.pixels.digest in seen}
     unseen = [i for i in images if i.pixels.digest not in seen and i.sample.group not in groups]
     if not any(image.targets for image in unseen):
         raise UserError(
-            f"adapter: {adapter.path} was trained on these images or their groups, so none is "
+            "The adapter's training data hold these images or their groups, so no target is "
             "held out. Choose the fold, or the part, that it did not see."
         )
     left_out = len(images) - len(unseen)

@@ -4,10 +4,13 @@ Two things cost the stock code most of its time. It pads the token grid to whole
 the linear layers, and it builds whole attention maps to add the relative-position bias.
 """
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from segment_anything.modeling.image_encoder import Attention, get_rel_pos
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 # Elements of position bias built at once: enough to stay in a CPU's cache, or to fill a GPU.
 CPU_BIAS_ELEMENTS = 2**20
@@ -62,12 +65,19 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, rows: Tensor, columns: Tensor) -> T
     budget = GPU_BIAS_ELEMENTS if q.is_cuda else CPU_BIAS_ELEMENTS
     queries_at_once = max(1, budget // (len(q) * k.shape[2]))
     heads_at_once = max(1, queries_at_once // q.shape[2])
+    attend_chunk = _attend_chunk
+    if q.requires_grad:  # recomputing a map in the backward pass is cheaper than keeping it
+        attend_chunk = partial(checkpoint, _attend_chunk, use_reentrant=False)
     out = []
     for group in zip(*(t.split(heads_at_once, dim=1) for t in (q, by_row, by_column, k, v))):
         keys, values = (t.contiguous() for t in group[3:])
-        chunks = []
-        for queries, row, column in zip(*(t.split(queries_at_once, dim=2) for t in group[:3])):
-            bias = (row.contiguous()[..., :, None] + column.contiguous()[..., None, :]).flatten(-2)
-            chunks.append(F.scaled_dot_product_attention(queries, keys, values, bias))
-        out.append(torch.cat(chunks, dim=2))
+        chunks = zip(*(t.split(queries_at_once, dim=2) for t in group[:3]))
+        out.append(torch.cat([attend_chunk(*chunk, keys, values) for chunk in chunks], dim=2))
     return torch.cat(out, dim=1)
+
+
+def _attend_chunk(q: Tensor, by_row: Tensor, by_column: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    bias = (by_row.contiguous()[..., :, None] + by_column.contiguous()[..., None, :]).flatten(-2)
+    if bias.requires_grad and not q.is_cuda:  # the CPU's fused kernel gives a bias no gradient
+        return (bias + (q * q.shape[-1] ** -0.5) @ k.mT).softmax(dim=-1) @ v
+    return F.scaled_dot_product_attention(q, k, v, bias)

@@ -6,7 +6,6 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
-from segment_anything.modeling import Sam
 from segment_anything.modeling.transformer import Attention as DecoderAttention
 from torch import Tensor, nn
 
@@ -45,7 +44,7 @@ class LoRALinear(nn.Module):
         return layer
 
 
-def add_lora(sam: Sam, rank: int, quality_head: bool = False) -> None:
+def add_lora(sam: RBSam, rank: int, quality_head: bool = False) -> None:
     """Make the recipe's parameters trainable, and no others."""
     decoder = sam.mask_decoder
     sam.requires_grad_(False)
@@ -53,7 +52,7 @@ def add_lora(sam: Sam, rank: int, quality_head: bool = False) -> None:
     decoder.requires_grad_(True)
     decoder.transformer.requires_grad_(False)
     decoder.iou_prediction_head.requires_grad_(quality_head)
-    for block in sam.image_encoder.blocks:
+    for block in sam.image_encoder.vit.blocks:
         block.attn.qkv = LoRALinear(block.attn.qkv, rank, adapted=(True, False, True))
     for module in list(decoder.transformer.modules()):
         if isinstance(module, DecoderAttention):
@@ -61,12 +60,12 @@ def add_lora(sam: Sam, rank: int, quality_head: bool = False) -> None:
             module.v_proj = LoRALinear(module.v_proj, rank)
 
 
-def trained_parameters(sam: Sam) -> dict[str, nn.Parameter]:
+def trained_parameters(sam: RBSam) -> dict[str, nn.Parameter]:
     """What an adapter file holds."""
     return {name: value for name, value in sam.named_parameters() if value.requires_grad}
 
 
-def merge_adapter(sam: Sam, adapter: Adapter) -> None:
+def merge_adapter(sam: RBSam, adapter: Adapter) -> None:
     """Fold an adapter into the weights, so that inference costs what SAM's does."""
     add_lora(sam, adapter.provenance.rank)
     tensors = load_file(adapter.path)
@@ -86,7 +85,7 @@ def load_rbsam(
     weights: Path, image_size: int, repeat: Repeat = (), adapter: Adapter | None = None
 ) -> RBSam:
     """A frozen model for inference, with `adapter` merged in if there is one."""
-    sam = load_sam(weights)
+    sam = RBSam(load_sam(weights), image_size, repeat)
     if adapter:
         merge_adapter(sam, adapter)
-    return RBSam(sam, image_size, repeat)
+    return sam

@@ -3,7 +3,6 @@
 Measuring uses `predict`, because under DDP `test` and `validate` repeat samples to fill up.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,8 +48,6 @@ class FrozenRBSam(LightningModule):
 
     def setup(self, stage: str) -> None:
         self.model = load_rbsam(self.weights, self.image_size, adapter=self.adapter)
-        if self.trainer.world_size > 1 and "OMP_NUM_THREADS" not in os.environ:
-            torch.set_num_threads(max(1, torch.get_num_threads() // self.trainer.world_size))
 
     def batch_size(self, on_gpu: bool) -> int:
         """Images measured together."""

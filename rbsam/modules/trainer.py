@@ -1,8 +1,10 @@
 """Lightning's Trainer, set up the same way for every job."""
 
 import logging
+import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
+from torch.multiprocessing import ProcessRaisedException
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
@@ -18,7 +21,9 @@ from rbsam.model.devices import choose_device
 from rbsam.modules.frozen import FrozenRBSam, collate
 
 
-def make_trainer(settings: Mapping[str, Any], items: int, **arguments: Any) -> Trainer:
+def make_trainer(
+    settings: Mapping[str, Any], items: int, callbacks: list[Callback], **arguments: Any
+) -> Trainer:
     """A quiet Trainer on at most one device for each of `items`."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
@@ -31,13 +36,14 @@ def make_trainer(settings: Mapping[str, Any], items: int, **arguments: Any) -> T
         raise UserError(f"trainer.devices={devices}, but this machine has {present} GPU(s).")
     devices = min(devices, items)
     # Spawned, not relaunched: a relaunch would run the whole Hydra job, or multirun, again.
-    spawn = DDPStrategy(start_method="spawn", find_unused_parameters=True)
+    spawn = DDPStrategy(start_method="spawn", find_unused_parameters=True, broadcast_buffers=False)
     defaults = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     return Trainer(
         accelerator=accelerator,
         devices=devices,
         strategy=spawn if devices > 1 else "auto",
         plugins=[LightningEnvironment()],  # a job under SLURM manages its own processes
+        callbacks=[ShareCores(), *callbacks],
         enable_model_summary=False,
         **defaults | arguments,
     )
@@ -55,7 +61,28 @@ def predict(module: FrozenRBSam, tasks: Sequence[Any], settings: Mapping[str, An
         batch_size=module.batch_size(on_gpu=trainer.strategy.root_device.type != "cpu"),
         collate_fn=partial(collate, module.image_size),
     )
-    trainer.predict(module, loader, return_predictions=False)
+    with user_errors():
+        trainer.predict(module, loader, return_predictions=False)
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    """A spawned process's UserError arrives as the text of a traceback. Raise it as itself."""
+    try:
+        yield
+    except ProcessRaisedException as error:
+        _, found, message = str(error).rpartition("rbsam.errors.UserError: ")
+        if found:
+            raise UserError(message.strip()) from error
+        raise
+
+
+class ShareCores(Callback):
+    """Processes on one machine split its cores, where each would otherwise take them all."""
+
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        if trainer.world_size > 1 and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, torch.get_num_threads() // trainer.world_size))
 
 
 class Progress(Callback):

@@ -1,0 +1,51 @@
+"""The comparator's augmentation of an image, its masks and their boxes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageEnhance
+
+from rbsam.data.prompts import tight_box
+
+ROTATION = 30  # degrees, either way
+SMALLEST_CROP = 0.6  # of each side
+COLOUR = 0.2  # brightness and contrast, either way
+BOX_SHIFT = 9  # pixels, outwards
+ATTEMPTS = 5  # at a view that still shows a target
+
+
+def augment(
+    grey: np.ndarray, masks: Sequence[np.ndarray], shape: tuple[int, int], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A random view: uint8 `shape`, masks (N, *shape) from 0 to 1, and their boxes (N, 4).
+
+    Targets that leave the view are dropped, but one always stays.
+    """
+    for attempt in range(ATTEMPTS + 1):
+        view = View(rng if attempt < ATTEMPTS else None)
+        warped = [view(mask.astype(np.float32), shape) for mask in masks]
+        if kept := [np.asarray(mask) for mask in warped if mask.getbbox()]:
+            break
+    image = view(grey, shape)
+    for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast):
+        image = enhancer(image).enhance(rng.uniform(1 - COLOUR, 1 + COLOUR))
+    boxes = np.array([tight_box(mask >= mask.max() / 2) for mask in kept])
+    shifts = rng.integers(BOX_SHIFT + 1, size=boxes.shape) * max(shape) / max(grey.shape)
+    return np.array(image), np.stack(kept), boxes + shifts * [-1, -1, 1, 1]
+
+
+class View:
+    """One draw of flips, rotation and crop; without a generator, the whole image as it is."""
+
+    def __init__(self, rng: np.random.Generator | None) -> None:
+        self.flips = tuple(np.flatnonzero(rng.random(2) < 0.5)) if rng else ()
+        self.angle = rng.uniform(-ROTATION, ROTATION) if rng else 0
+        self.side = rng.uniform(SMALLEST_CROP, 1) if rng else 1
+        self.corner = rng.uniform(0, 1 - self.side, 2) if rng else np.zeros(2)
+
+    def __call__(self, pixels: np.ndarray, shape: tuple[int, int]) -> Image.Image:
+        bilinear = Image.Resampling.BILINEAR
+        image = Image.fromarray(np.flip(pixels, self.flips)).rotate(self.angle, bilinear)
+        left, top = self.corner * image.size
+        right, bottom = np.minimum(self.corner + self.side, 1) * image.size
+        return image.resize(shape[::-1], bilinear, box=(left, top, right, bottom))

@@ -1,0 +1,54 @@
+"""Which images train the comparator, which choose its checkpoint, and which score it."""
+
+from collections import Counter
+from collections.abc import Collection
+
+import numpy as np
+
+from rbsam.data.samples import Dataset
+from rbsam.errors import UserError
+
+VALIDATION_SHARE = 0.15  # of the training images with a target
+
+
+def split(
+    dataset: Dataset, with_targets: Collection[str], fold: int | None, seed: int
+) -> dict[str, str]:
+    """train, val or test for each image name. Images without a target are in test or nowhere.
+
+    The test part is the folder's own, or else `fold`. Validation takes whole groups, or whole
+    sites where the folds are by site, unless the folder has a validation part too.
+    """
+    if dataset.has_parts:
+        if fold is not None:
+            raise UserError(
+                f"fold={fold}, but {dataset.name} has its own test part. Leave fold out."
+            )
+        parts = {s.name: s.part for s in dataset.samples if s.part}
+        test = "the test part"
+    else:
+        parts = {
+            name: "test" if k == (fold or 0) else "train" for name, k in dataset.folds().items()
+        }
+        test = f"fold {fold or 0}"
+    parts = {name: part for name, part in parts.items() if part == "test" or name in with_targets}
+    if not any(parts.get(name) == "test" for name in with_targets):
+        raise UserError(f"There is no target in {test}, so it cannot score a model.")
+    if "val" not in parts.values():
+        units = {name: unit for name, unit in dataset.units().items() if parts.get(name) == "train"}
+        chosen = _validation_units(Counter(units.values()), seed)
+        parts |= {name: "val" for name, unit in units.items() if unit in chosen}
+    if not {"train", "val"} <= set(parts.values()):
+        raise UserError(f"Training needs targets in at least two groups outside {test}.")
+    return parts
+
+
+def _validation_units(sizes: Counter[str], seed: int) -> set[str]:
+    """Random units that fill the share without passing it; the smallest if none is small enough."""
+    room, chosen = VALIDATION_SHARE * sizes.total(), set()
+    order = np.random.default_rng(seed).permutation(sorted(sizes)).tolist()
+    for unit in order:
+        if sizes[unit] <= room:
+            chosen.add(unit)
+            room -= sizes[unit]
+    return chosen or set(sorted(order, key=sizes.__getitem__)[:1])

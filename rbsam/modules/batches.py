@@ -1,0 +1,69 @@
+"""Labelled images as the comparator's training and validation batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+from rbsam.data import rle
+from rbsam.data.augment import augment
+from rbsam.measure.counts import Labelled
+from rbsam.model.rbsam import fit, fitted_shape
+
+
+class Item(NamedTuple):
+    """One image with all its targets, which share its encoding."""
+
+    resized: Tensor  # (h, w) uint8, its longer side the input size
+    masks: Tensor  # (N, H, W)
+    boxes: Tensor  # (N, 4), on the masks' grid
+
+
+@dataclass
+class Items(Dataset[Item]):
+    """Augmented where there is a seed, and then the same for the same seed."""
+
+    images: Sequence[Labelled]
+    image_size: int
+    seed: tuple[int, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, index: int) -> Item:
+        image = self.images[index]
+        grey = image.sample.grey()
+        masks = [rle.decode(target.mask, grey.shape) for target in image.targets]
+        if self.seed is None:
+            boxes = torch.tensor([target.box for target in image.targets])
+            return Item(fit(grey, self.image_size), torch.from_numpy(np.stack(masks)), boxes)
+        shape, rng = (
+            fitted_shape(grey.shape, self.image_size),
+            np.random.default_rng([*self.seed, index]),
+        )
+        resized, soft_masks, boxes = map(torch.from_numpy, augment(grey, masks, shape, rng))
+        return Item(resized, soft_masks, boxes.float())
+
+
+def training_loader(
+    items: Items, batch_size: int, rank: int, world: int, workers: int
+) -> DataLoader[Item]:
+    """This process's share of one epoch. Order and views follow from the seed, so a run resumes."""
+    assert items.seed is not None
+    sampler: DistributedSampler[int] = DistributedSampler(items, world, rank, seed=items.seed[0])
+    sampler.set_epoch(items.seed[1])
+    return DataLoader(
+        items, batch_size, sampler=list(sampler), collate_fn=list, num_workers=workers
+    )
+
+
+def validation_loader(items: Items, rank: int, world: int) -> DataLoader[Item]:
+    """Every image exactly once over all processes; a short share ends with an empty batch."""
+    batches = [
+        [i] if i < len(items) else [] for i in range(rank, len(items) + -len(items) % world, world)
+    ]
+    return DataLoader(items, batch_sampler=batches, collate_fn=list)
