@@ -201,3 +201,10 @@ def _track(run: Run, results: dict[str, Any]) -> None:
     ]
     run.tracker.table("iou/models", ["model", "rule", *means], rows)
     run.tracker.scalars({f"iou/{model}/{rule}": fold_mean for model, rule, fold_mean, *_ in rows})
+    for model, by_rule in results.items():
+        if model.removeprefix("b").isdigit():
+            gains = {
+                f"candidate/gain_{rule}": metrics["fold_mean"] - results["sam"][rule]["fold_mean"]
+                for rule, metrics in by_rule.items()
+            }
+            run.tracker.scalars({"candidate/block": int(model[1:]), **gains})

@@ -72,6 +72,8 @@ def write_selection(run: Run, lab: Lab, dataset: Dataset, selection: Selection) 
     )
     blocks = zip(range(len(selection.scores)), selection.scores, selection.votes)
     run.tracker.table("selection/scores", ["block", "Q", "resamples_won"], blocks)
+    for block, score in enumerate(selection.scores):
+        run.tracker.scalars({"candidate/block": block, "candidate/Q": score})
     run.tracker.plot("selection/heatmap", run.folder / "heatmap.png")
 
 

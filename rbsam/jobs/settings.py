@@ -88,6 +88,10 @@ SETTINGS = {
     "prompt.expand": number(0, 10),
     "prompt.jitter": number(0, 1000),
     "prompt.seed": SEED,
+    "logger.name": one_of("none", "wandb"),
+    "logger.project": TEXT,
+    "logger.images": FLAG,
+    "project": TEXT,
     "trainer.accelerator": one_of("auto", "cpu", "gpu", "cuda", "mps"),
     "trainer.devices": whole(1, 64).or_else("auto"),
 }
