@@ -6,6 +6,9 @@ hydra:
     dir: multirun/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
   job:
     name: ${hydra.job.config_name}
+  hydra_logging:
+    root:
+      level: WARNING  # its line for each job would drown a multirun's table
   job_logging:
     root:
       level: WARNING

@@ -6,25 +6,28 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from unittest.mock import patch
 
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
-from hydra.types import RunMode
+from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rbsam.errors import UserError
-from rbsam.jobs import overrides
-from rbsam.jobs.multirun import record_result
-from rbsam.jobs.run import Run, open_tracker
+from rbsam.jobs import multirun, overrides
+from rbsam.jobs.run import closing_lines, open_run, sweep_folder
 from rbsam.jobs.settings import check_settings, leaves
 from rbsam.locations import ROOT, default_cache_dir
 
+CONF = ROOT / "conf"
 MOST_BLOCKS = 32  # ViT-H's
+
+
+class StopMultirun(BaseException):
+    """Passes through Hydra's launcher, which holds any Exception back until all jobs have run."""
 
 
 def register_configs() -> None:
@@ -32,7 +35,6 @@ def register_configs() -> None:
     configs = ConfigStore.instance()
     for block in range(MOST_BLOCKS):
         configs.store(f"b{block}", {"name": f"b{block}", "blocks": None}, group="repeat")
-    OmegaConf.register_new_resolver("rbsam_root", lambda: str(ROOT), replace=True)
     OmegaConf.register_new_resolver("rbsam_cache", lambda: str(default_cache_dir()), replace=True)
 
 
@@ -42,62 +44,72 @@ def launch(job: str, arguments: Sequence[str]) -> None:
         print(help_text(job))
         return
     register_configs()
+    if sweep := overrides.named_sweep(arguments):
+        multirun.register_sweep(sweep, job)
     arguments = overrides.prepare(arguments)
-    main = hydra.main(str(ROOT / "conf"), job, version_base="1.3")(run_job)
-    # HYDRA_FULL_ERROR makes Hydra raise, where it would print a traceback and exit.
     with (
         patch.object(sys, "argv", [f"rbsam {job}", *arguments]),
-        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # raise, rather than print and exit
+        patch.object(Sweeper, "validate_batch_is_legal", multirun.check_jobs),
     ):
         try:
-            main()
+            hydra.main(str(CONF), job, version_base="1.3")(run_job)()
         except (HydraException, OmegaConfBaseException) as error:
             raise UserError(_explain(error, job, arguments)) from error
+        except StopMultirun as error:
+            raise UserError(str(error)) from error
 
 
 def run_job(cfg: DictConfig) -> None:
     """One run of the job that `cfg` belongs to."""
     hydra_cfg = HydraConfig.get()
-    check_settings(cfg, list(hydra_cfg.overrides.task))
-    folder = Path(hydra_cfg.runtime.output_dir)
-    sweep = (
-        folder.parents[len(Path(str(hydra_cfg.sweep.subdir)).parts) - 1]
-        if hydra_cfg.mode == RunMode.MULTIRUN
-        else None
-    )
+    typed, sweep = list(hydra_cfg.overrides.task), sweep_folder(hydra_cfg)
     job = importlib.import_module(f"rbsam.jobs.{hydra_cfg.job.name}")
-    with open_tracker(cfg, hydra_cfg.job.name, folder, sweep) as tracker:
-        result = job.run(Run(cfg, folder, tracker, sweep))
+    if sweep and sys.stderr.isatty():
+        print(f"Job {hydra_cfg.job.num}", end="\r", file=sys.stderr)
+    try:
+        check_settings(cfg, typed)
+        with open_run(cfg, hydra_cfg) as run:
+            result = job.run(run)
+    except (UserError, OSError) as error:
+        if sweep and hydra_cfg.runtime.choices["hydra/launcher"] == "basic":
+            multirun.summarise(sweep)
+            raise StopMultirun(f"job {hydra_cfg.job.num}: {error}") from error
+        raise
     if sweep:
-        record_result(folder, hydra_cfg.job.num, hydra_cfg.overrides.task, result)
+        multirun.record_result(run.folder, int(hydra_cfg.job.num), typed, result)
     else:
-        print(f"Results are in {folder}")
+        print(*closing_lines(run.folder), sep="\n")
 
 
 def help_text(job: str) -> str:
     """The job's config files as they stand, since their comments explain every setting."""
-    text = (ROOT / "conf" / f"{job}.yaml").read_text(encoding="utf-8")
+    text = (CONF / f"{job}.yaml").read_text(encoding="utf-8")
     if re.search(r"^  - common\b", text, re.MULTILINE):
-        text += "\n" + (ROOT / "conf" / "common.yaml").read_text(encoding="utf-8")
+        text += "\n" + (CONF / "common.yaml").read_text(encoding="utf-8")
     groups = re.findall(r"^  - (\w+): (\w+)", text, re.MULTILINE)
-    text = re.sub(r"^(defaults|hydra):\n(  .*\n)+\n?", "", text, flags=re.MULTILINE)
-    choices = [
-        f"  {group}={'|'.join(_options(group))}  (default: {chosen})" for group, chosen in groups
+    choices = [f"  {g}={'|'.join(_options(g, job))}  (default: {chosen})" for g, chosen in groups]
+    choices += [
+        f"  +{group}={'|'.join(options)}"
+        for group in sorted(overrides.ADDED_GROUPS)
+        if (options := _options(group, job))
     ]
     return "\n".join(
         [
             f"usage: rbsam {job} [-m] [setting=value ...]\n",
-            text,
+            re.sub(r"^(defaults|hydra):\n(  .*\n)+\n?", "", text, flags=re.MULTILINE),
             *choices,
             "\nAdd --cfg job to see every setting, the groups' own too.",
         ]
     )
 
 
-def _options(group: str) -> list[str]:
-    folder = ROOT / group if group == "sweeps" else ROOT / "conf" / group
-    blocks = ["b0", "b1", "..."] if group == "repeat" else []
-    return sorted(path.stem for path in folder.glob("*.yaml")) + blocks
+def _options(group: str, job: str) -> list[str]:
+    if group == "sweeps":
+        files = multirun.sweep_files()
+        return [name for name, path in files.items() if job in multirun.jobs_of(path)]
+    blocks = ["b0", "b1", "... up to the backbone's last block"] if group == "repeat" else []
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml")) + blocks
 
 
 def _explain(error: Exception, job: str, arguments: Sequence[str]) -> str:
@@ -105,12 +117,12 @@ def _explain(error: Exception, job: str, arguments: Sequence[str]) -> str:
     message = str(error)
     if isinstance(error, MissingConfigException) and "/" in (error.missing_cfg_file or ""):
         group, _, value = str(error.missing_cfg_file).partition("/")
-        if options := _options(group):
+        if options := _options(group, job):
             return f"{group}={value} does not exist. Choose from {', '.join(options)}."
     if unknown := re.search(r"Could not override '([^']+)'", message):
         return _explain_unknown_key(unknown[1], job, arguments)
-    if "Ambiguous value" in message:
-        return f"{message.splitlines()[0]}. Add -m to run once for each value."
+    if typed := re.search(r"(?:Ambiguous value for argument|Sweep parameters) '(.*)'", message):
+        return f"{typed[1]} gives several values. Add -m to run once for each."
     if override := getattr(error, "override", None):
         return f"Cannot read '{override}'. Write setting=value, and lists as [1,4]."
     return " ".join(message.splitlines()[:2])
@@ -123,13 +135,14 @@ def _explain_unknown_key(key: str, job: str, arguments: Sequence[str]) -> str:
         except HydraException:
             return None
 
-    with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-        groups = [a for a in arguments if re.fullmatch(r"\+?\w+=\w+", a) and composes(a)]
-        cfg = composes(*groups)
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        chosen = [a for a in arguments if re.fullmatch(r"\+?\w+=\w+", a) and composes(a)]
+        cfg = composes(*chosen)
     known = [name for name, _ in leaves(cfg)] if cfg else []
     group = key.partition(".")[0]
     if siblings := [name for name in known if name.startswith(f"{group}.")]:
         return f"{key} is not a setting of the chosen {group}, which has {', '.join(siblings)}."
-    close = difflib.get_close_matches(key, {*known, *(name.partition(".")[0] for name in known)}, 1)
+    groups = [*(name.partition(".")[0] for name in known), *overrides.ADDED_GROUPS]
+    close = difflib.get_close_matches(key, sorted({*known, *groups}), 1)
     hint = f"Did you mean {close[0]}?" if close else f"See rbsam {job} --help."
     return f"{key} is not a setting of {job}. {hint}"

@@ -6,55 +6,70 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from rbsam.locations import ROOT
+
 # Hydra would read 2024_06_01 as a number, and refuse spaces, brackets, = and accents.
 PATH_KEYS = {
     *("cache_dir", "backbone.weights", "data.root", "data.table", "adapter", "resume"),
-    *("input", "boxes", "hydra.run.dir", "hydra.sweep.dir"),
+    *("input", "boxes"),
 }
-TEXT_KEYS = {"data.pattern", "boxes_crs", "logger.project", "logger.entity", "logger.group"}
+TEXT_KEYS = {
+    *("data.pattern", "input_crs", "boxes_crs", "project", "entity"),
+    *("logger.project", "logger.entity", "logger.group", "logger.study"),
+}
+FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
 ADDED_GROUPS = {"sweeps", "experiment"}
+
+MULTIRUN_FLAGS = {"-m", "--multirun"}
+SHOWING_FLAGS = {"-c", "--cfg", "-i", "--info"}
 FLAGS_WITH_VALUES = {
-    "-c",
-    "--cfg",
-    "-p",
-    "--package",
-    "-cd",
-    "--config-dir",
-    "-cn",
-    "--config-name",
-    "-i",
-    "--info",
+    *SHOWING_FLAGS,
+    *("-p", "--package", "-cd", "--config-dir", "-cn", "--config-name"),
 }
+# A list, or one of several values, that Hydra would not take for the name of a group's file.
+NOT_A_NAME = re.compile(r"^\[.*\]$|(?<![^,])(?:-?[\d.]+|null|true|false)(?![^,])", re.IGNORECASE)
 
 
 def prepare(arguments: Sequence[str]) -> list[str]:
     """Hydra's arguments: settings first, then flags, since argparse cannot have them mixed."""
-    multirun = bool({"-m", "--multirun"} & set(arguments))
     settings, flags = [], []
     for previous, argument in zip(["", *arguments], arguments):
-        if argument.startswith("-") or previous in FLAGS_WITH_VALUES:
-            flags.append(argument)
-        else:
-            settings.append(_prepare_setting(argument, multirun))
-    return settings + flags
+        is_flag = argument.startswith("-") or previous in FLAGS_WITH_VALUES
+        if argument not in MULTIRUN_FLAGS:
+            (flags if is_flag else settings).append(argument)
+    multirun = bool(MULTIRUN_FLAGS & set(arguments) or named_sweep(settings))
+    if multirun and not SHOWING_FLAGS & {flag.partition("=")[0] for flag in flags}:
+        flags.append("--multirun")
+    return [_prepare_setting(setting, multirun) for setting in settings] + flags
+
+
+def named_sweep(arguments: Sequence[str]) -> str | None:
+    """What follows the last +sweeps=, with or without its plus."""
+    named = [a.partition("=")[2] for a in arguments if a.lstrip("+").startswith("sweeps=")]
+    return named[-1] if named else None
 
 
 def _prepare_setting(argument: str, multirun: bool) -> str:
     typed_key, equals, value = argument.partition("=")
     key = typed_key.lstrip("+")
-    if key in PATH_KEYS | TEXT_KEYS and value not in ("", "null") and not _is_quoted(value):
-        several = multirun and key in PATH_KEYS and not Path(value).expanduser().exists()
-        value = ",".join(_quote(key, text) for text in (value.split(",") if several else [value]))
     # Hydra ignores a mistyped +key. Without the plus, it refuses any key that the job lacks.
-    prefix = "+" if key in ADDED_GROUPS else ""
-    return (typed_key if key.startswith("hydra") else prefix + key) + equals + value
+    name = typed_key if key.startswith("hydra") else "+" * (key in ADDED_GROUPS) + key
+    return name + equals + (value and _prepare_value(key, value, multirun))
 
 
-def _is_quoted(value: str) -> bool:
-    return re.fullmatch(r"(['\"]).*\1", value) is not None
+def _prepare_value(key: str, value: str, multirun: bool) -> str:
+    if re.fullmatch(r"(['\"]).*\1", value):
+        return value
+    if key in FOLDER_KEYS:  # here, interpolations are meant
+        return _quoted(str(Path(value).expanduser()))
+    if key in PATH_KEYS | TEXT_KEYS and value != "null":
+        several = multirun and key in PATH_KEYS and not Path(value).expanduser().exists()
+        literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+        return ",".join(map(_quoted, literal.split(",") if several else [literal]))
+    if key.isidentifier() and (ROOT / "conf" / key).is_dir():
+        return NOT_A_NAME.sub(lambda match: _quoted(match[0]), value)
+    return value
 
 
-def _quote(key: str, text: str) -> str:
-    if not key.startswith("hydra."):  # there, interpolations are meant
-        text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+def _quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
