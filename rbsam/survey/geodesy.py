@@ -40,8 +40,8 @@ def to_metres(lonlat: np.ndarray, origin: np.ndarray) -> np.ndarray:
 
 def from_metres(metres: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """The inverse of `to_metres`."""
-    start = np.broadcast_to(origin, metres.shape).T.tolist()
-    ends = ELLIPSOID.fwd(*start, bearing(metres).tolist(), np.hypot(*metres.T).tolist())
+    lon, lat = np.broadcast_to(origin, metres.shape).T.tolist()
+    ends = ELLIPSOID.fwd(lon, lat, bearing(metres).tolist(), np.hypot(*metres.T).tolist())
     return np.column_stack(ends[:2])
 
 

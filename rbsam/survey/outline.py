@@ -13,7 +13,7 @@ from rbsam.survey.source import ArraySource, Shape, Source, Window
 # (window (h, w) uint8, box (4,) in window pixels) -> (mask (h, w) bool, quality)
 Outliner = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
 
-MARGIN = 0.5  # of the box's longer side, on each side of it
+MARGIN = 1.0  # of the box's longer side, on each side of it
 MIN_WINDOW = 64  # pixels: even a speck is shown with some seabed
 MAX_VIEW = 2048  # pixels: twice SAM's input, so a larger view would show it nothing more
 
@@ -71,9 +71,9 @@ def outline_box(
     source: Source, box: np.ndarray, outliner: Outliner, margin: float = MARGIN
 ) -> Outline:
     """The outline for a box that `clip_box` has passed."""
-    aspect = source.aspect((box[1] + box[3]) / 2)
-    window = window_around(box, source.shape, margin, aspect)
-    view = source.view(window, MAX_VIEW, aspect)
+    stretch = source.stretch((box[1] + box[3]) / 2)
+    window = window_around(box, source.shape, margin, stretch)
+    view = source.view(window, MAX_VIEW, stretch)
     scale = np.array([view.shape[1] / window.width, view.shape[0] / window.height])
     view_box = ((box.reshape(2, 2) - (window.left, window.top)) * scale).ravel()
     if view.any():
@@ -84,11 +84,11 @@ def outline_box(
     return Outline(box, float(quality), source.shape, window, view, view_box, mask)
 
 
-def window_around(box: np.ndarray, shape: Shape, margin: float, aspect: float = 1.0) -> Window:
-    """A window that is square once rows are stretched by `aspect`, slid to stay in the image."""
+def window_around(box: np.ndarray, shape: Shape, margin: float, stretch: float = 1.0) -> Window:
+    """A window that is square once rows are scaled by `stretch`, slid to stay in the image."""
     x_min, y_min, x_max, y_max = box.round(3)  # map boxes arrive with rounding noise
-    side = max(MIN_WINDOW, (1 + 2 * margin) * max(x_max - x_min, (y_max - y_min) * aspect))
-    top, height = _span((y_min + y_max) / 2, side / aspect, shape[0])
+    side = max(MIN_WINDOW, (1 + 2 * margin) * max(x_max - x_min, (y_max - y_min) * stretch))
+    top, height = _span((y_min + y_max) / 2, side / stretch, shape[0])
     left, width = _span((x_min + x_max) / 2, side, shape[1])
     return Window(top, left, height, width)
 

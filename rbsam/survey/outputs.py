@@ -1,5 +1,6 @@
 """Writes masks, overlays and the run's tables."""
 
+import io
 import json
 import warnings
 from pathlib import Path
@@ -21,7 +22,7 @@ from rbsam.survey.rasters import Raster
 from rbsam.survey.source import Source, Window
 from rbsam.survey.targets import DECIMALS, LABELS, Target
 
-FORMAT_VERSION = "1"
+FORMAT_VERSION = 1
 TABLES = ("targets.csv", "outlines.geojson", "outlines.gpkg")
 BLOCK = 512  # pixels: a mask's tiles, of which only those under a target are stored
 OVERLAY = 800  # pixels on the longer side
@@ -122,7 +123,7 @@ def _write_geojson(path: Path, targets: list[Target], records: list[dict]) -> No
     shapes = [target.on_map.__geo_interface__ if target.on_map else None for target in targets]
     collection = {
         "type": "FeatureCollection",
-        "rbsam_format": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "features": [
             {"type": "Feature", "properties": record, "geometry": shape}
             for record, shape in zip(records, shapes)
@@ -134,15 +135,18 @@ def _write_geojson(path: Path, targets: list[Target], records: list[dict]) -> No
 
 def _write_geopackage(path: Path, targets: list[Target], records: list[dict]) -> None:
     types = {**dict.fromkeys(records[0], object), **dict.fromkeys(DECIMALS, float), "target": int}
-    path.unlink(missing_ok=True)
+    content = io.BytesIO()  # pyogrio would take a path with ! in it for an archive
     pyogrio.raw.write(
-        path,
+        content,
         shapely.to_wkb([target.on_map for target in targets]),
         [np.array([record[key] for record in records], dtype) for key, dtype in types.items()],
         list(types),
+        layer=path.stem,
         driver="GPKG",
         geometry_type="MultiPolygon",
         crs="EPSG:4326",
-        dataset_metadata={"rbsam_format": FORMAT_VERSION},
+        layer_metadata={"format_version": str(FORMAT_VERSION)},
         dataset_options={"VERSION": "1.2"},  # GDAL before 3.7 warns of the newest
     )
+    with atomic_write(path) as scratch:
+        scratch.write_bytes(content.getvalue())

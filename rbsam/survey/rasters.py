@@ -62,7 +62,8 @@ class Raster(Source):
     ) -> None:
         self.path = path
         self.shape, self.driver, self.by_window = read_header(path)
-        with suppress(RasterioIOError), _open(path, self.driver) as raster:  # Pillow knows more
+        # A picture that only Pillow can open is simply not georeferenced.
+        with suppress(RasterioIOError, UnicodeError), _open(path, self.driver) as raster:
             if not (raster.transform.is_identity or raster.transform.is_degenerate):
                 self._place(raster, crs)
             elif raster.gcps[0]:

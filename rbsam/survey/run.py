@@ -59,7 +59,8 @@ def segment_survey(
     progress = tqdm(total=len(pictures), desc="Outlining", unit="box", disable=None, leave=False)
     try:
         for source, prompts in plan.prompts.items():
-            first, image = len(targets), _relative(source.path, root).as_posix()
+            first = len(targets)
+            image = _relative(source.path, root).as_posix().encode(errors="replace").decode()
             try:
                 with source:
                     for number, (prompt, overlay) in enumerate(zip(prompts, overlays[source]), 1):

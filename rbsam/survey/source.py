@@ -32,7 +32,9 @@ class Window(NamedTuple):
 class Placement(Protocol):
     """Pixels to the ground and back. Points are (N, 2) x, y; (0, 0) is a pixel's outer corner."""
 
-    crs: Any  # a pyproj CRS; or None, and then the ground is metres from an unknown origin
+    @property
+    def crs(self) -> Any:
+        """The ground's pyproj CRS; or None, and then it is metres from an unknown origin."""
 
     def to_ground(self, pixels: np.ndarray) -> np.ndarray:
         """Where the pixel positions lie."""
@@ -53,14 +55,14 @@ class Source(AbstractContextManager):
         """The window as uint8 grey, at full size or thinned to about `shape`."""
         raise NotImplementedError
 
-    def aspect(self, row: float) -> float:
-        """How many times taller than wide the model is shown a pixel of this row."""
+    def stretch(self, row: float) -> float:
+        """The factor by which the rows around this one are stretched for the model."""
         return 1.0
 
-    def view(self, window: Window, longest: int, aspect: float = 1.0) -> np.ndarray:
-        """The window with its rows stretched by `aspect`, and reduced to fit `longest` pixels."""
-        scale = min(1, longest / max(window.height * aspect, window.width))
-        height = max(1, round(window.height * aspect * scale))
+    def view(self, window: Window, longest: int, stretch: float = 1.0) -> np.ndarray:
+        """The window with its rows scaled by `stretch`, and reduced to fit `longest` pixels."""
+        scale = min(1, longest / max(window.height * stretch, window.width))
+        height = max(1, round(window.height * stretch * scale))
         width = max(1, round(window.width * scale))
         is_small = window.height * window.width <= EXACT_PIXELS
         grey = self.read(window, (window.height, window.width) if is_small else (height, width))

@@ -12,6 +12,7 @@ from rbsam.survey.outline import Outline
 from rbsam.survey.source import Placement
 
 LONGEST_EDGE = 8  # pixels: a straight edge on a waterfall is a curve on the seabed
+SPECK = 0.05  # of the largest piece's area: a smaller piece sets no length, width or heading
 # The fields of a target, with the decimals of the measured ones.
 LABELS = ("image", "target", "name")
 DECIMALS = {
@@ -102,6 +103,9 @@ def _repair(shape: Any) -> shapely.MultiPolygon:
 
 
 def _extent(shape: shapely.MultiPolygon) -> Extent:
-    corners = shapely.get_coordinates(shapely.oriented_envelope(shape))
+    pieces = shapely.get_parts(shape)
+    areas = shapely.area(pieces)
+    body = shapely.multipolygons(pieces[areas >= SPECK * areas.max()])
+    corners = shapely.get_coordinates(shapely.oriented_envelope(body))
     short, long = sorted(np.diff(corners[:3], axis=0), key=lambda side: np.hypot(*side))
     return Extent(np.hypot(*long), np.hypot(*short), shape.area, bearing(long).round(1) % 180)

@@ -38,12 +38,12 @@ def reference_tiles(path: Path) -> list[tuple[str, Callable[[], np.ndarray]]]:
     """
     with open_source(path) as source:
         height, width = source.shape
-        aspect = source.aspect(height / 2)
+        stretch = source.stretch(height / 2)
         if path.suffix.lower() == XTF_SUFFIX:
-            side = min(width // 2, round(height * aspect))
+            side = min(width // 2, round(height * stretch))
         else:
             side = min(height, width) if min(height, width) <= LONGEST_PICTURE else TILE
-        tall, wide = min(max(round(side / aspect), 1), height), max(side, 1)
+        tall, wide = min(max(round(side / stretch), 1), height), max(side, 1)
         tops, lefts = _starts(height, tall), _starts(width, wide)
         places = len(tops) * len(lefts)
         tried = np.random.default_rng(0).choice(places, min(places, MAX_TRIED), replace=False)
@@ -51,7 +51,7 @@ def reference_tiles(path: Path) -> list[tuple[str, Callable[[], np.ndarray]]]:
         has_data = cache(partial(_has_data, source))
         filled = (window for window in windows if sum(map(has_data, _probes(window))) >= 3)
         kept = sorted(islice(filled, MAX_TILES))
-    return [(f"_y{w.top}_x{w.left}", partial(_read_tile, source, w, aspect)) for w in kept]
+    return [(f"_y{w.top}_x{w.left}", partial(_read_tile, source, w, stretch)) for w in kept]
 
 
 def _starts(length: int, size: int) -> list[int]:
@@ -74,6 +74,6 @@ def _has_data(source: Source, patch: Window) -> bool:
     return bool(np.ptp(source.read(patch, patch[2:])))
 
 
-def _read_tile(source: Source, window: Window, aspect: float) -> np.ndarray:
+def _read_tile(source: Source, window: Window, stretch: float) -> np.ndarray:
     with copy.copy(source) as own:  # readers may run in several threads
-        return own.view(window, TILE, aspect)
+        return own.view(window, TILE, stretch)

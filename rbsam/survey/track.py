@@ -6,7 +6,6 @@ import numpy as np
 import pyproj
 from scipy import ndimage
 
-from rbsam.errors import UserError
 from rbsam.survey.geodesy import WGS84, bearing, direction, reproject
 from rbsam.survey.packets import Index
 
@@ -20,27 +19,13 @@ HEADING_DOUBT = 10.0  # degrees between heading and course that deserve a note
 class XtfOptions:
     """How to read a line, where the file does not say or says wrongly."""
 
-    frequency: str = "high"
-    port_order: str = "auto"
-    heading: str = "sensor"
+    frequency: str = "high"  # or low
+    port_order: str = "auto"  # or far_first, near_first
+    heading: str = "sensor"  # or course
     declination: float = 0.0  # degrees east, added to the sensor's heading
     layback: float | None = None  # metres, in place of the recorded ones
     altitude: float | None = None  # likewise
-
-    def __post_init__(self) -> None:
-        choices = {
-            "frequency": ("high", "low"),
-            "port_order": ("auto", "far_first", "near_first"),
-            "heading": ("sensor", "course"),
-        }
-        for name, allowed in choices.items():
-            if (value := getattr(self, name)) not in allowed:
-                raise UserError(f"xtf.{name}={value} is not one of {', '.join(allowed)}.")
-        ranges = {"declination": (-180, 180), "layback": (-10_000, 10_000), "altitude": (0, 10_000)}
-        for name, (low, high) in ranges.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | float) and low <= value <= high):
-                raise UserError(f"xtf.{name}={value} must be a number from {low} to {high}.")
+    max_aspect: float = 5.0  # pixels that are longer than this are stretched for the model
 
 
 @dataclass(frozen=True)
@@ -97,7 +82,8 @@ def build_track(
     index: Index, nadir: int, spacing: float, crs: pyproj.CRS | None, options: XtfOptions
 ) -> tuple[Track | None, list[str]]:
     """A line's track, or None if nothing gives its scale; and notes on what had to be assumed."""
-    pings, notes = index.pings, []
+    pings = index.pings
+    notes: list[str] = []
     sensor, ship = (
         np.column_stack([pings[f"{name}Xcoordinate"], pings[f"{name}Ycoordinate"]])
         for name in ("Sensor", "Ship")
@@ -125,7 +111,7 @@ def build_track(
 
 
 def _is_fix(fixes: np.ndarray) -> np.ndarray:
-    return (np.abs(fixes) < 1e8).all(axis=1) & fixes.any(axis=1)
+    return (np.abs(fixes) < 1e8).all(axis=1) & (fixes != 0).any(axis=1)
 
 
 def _navigate(

@@ -14,7 +14,7 @@ from rbsam.survey.track import Track, XtfOptions, build_track
 
 PORT, STARBOARD = 0, 1
 MAX_RANGE_CHANGE = 20  # times the usual range; beyond it, the field is taken to be damaged
-MAX_ASPECT = 32
+MAX_STRETCH = 32
 TONE_PIXELS = 8_000_000  # from so many comes the grey scale of a whole waterfall
 
 
@@ -28,6 +28,7 @@ class Line(Source):
     ) -> None:
         options = options or XtfOptions()
         self.path, self.index = path, read_index(path, options.frequency)
+        self.max_aspect = options.max_aspect
         notes = list(self.index.notes)
         samples = self.index.sides["samples"]  # (N, 2)
         spacing, self.samples_per_column = _column_scale(samples, self.index.sides["range"])
@@ -45,11 +46,12 @@ class Line(Source):
             self.placement, assumed = None, ["records no range: sizes are in pixels only"]
         self.notes = (*notes, *assumed)
 
-    def aspect(self, row: float) -> float:
+    def stretch(self, row: float) -> float:
         if self.placement is None:
             return 1.0
-        step = self.placement.step[min(int(row), self.shape[0] - 1)]
-        return float(np.clip(step / self.placement.spacing, 1 / MAX_ASPECT, MAX_ASPECT))
+        recorded = self.placement.step[min(int(row), self.shape[0] - 1)] / self.placement.spacing
+        allowed = np.clip(recorded, 1 / self.max_aspect, self.max_aspect)
+        return float(np.clip(recorded / allowed, 1 / MAX_STRETCH, MAX_STRETCH))
 
     def read(self, window: Window, shape: Shape) -> np.ndarray:
         rows = window.top + _spread(shape[0], window.height)
@@ -64,17 +66,15 @@ class Line(Source):
             )
         columns, batch = np.arange(width), min(height, TONE_PIXELS // width)
         sample = self._echoes(_spread(batch, height), columns)
-        if batch == height or np.isnan(sample).all():
-            return self._grey(
-                self._echoes(np.arange(height), columns) if batch < height else sample
-            )
-        sample = sample[np.isfinite(sample)][None]
-        levels, first = np.unique(sample, return_index=True)
-        tones = self._grey(sample)[0, first]
-        picture = np.empty(self.shape, np.uint8)
+        sample = np.sort(sample[np.isfinite(sample)])
+        picture = np.zeros(self.shape, np.uint8)
+        if not sample.size:
+            return picture
+        tones = self._grey(sample[None])[0]
+        thresholds = np.append(sample, np.inf)[np.searchsorted(tones, np.arange(1, 256))]
         for rows in np.array_split(np.arange(height), math.ceil(height / batch)):
             echoes = self._echoes(rows, columns)
-            picture[rows] = np.nan_to_num(np.interp(echoes, levels, tones)).round()
+            picture[rows] = np.searchsorted(thresholds, echoes, "right") * np.isfinite(echoes)
         return picture
 
     def _grey(self, echoes: np.ndarray) -> np.ndarray:

@@ -23,6 +23,13 @@ def bright(window, box):
     return window > 150, 0.9
 
 
+def filled(window, box):
+    """Another: the whole box is wreck."""
+    mask = np.zeros(window.shape, bool)
+    mask[int(box[1]) : int(box[3]), int(box[0]) : int(box[2])] = True
+    return mask, 0.5
+
+
 def seabed(shape=(300, 400)):
     """Dark noise, with a bright 40 x 20 wreck inside BOX."""
     pixels = np.random.default_rng(0).integers(20, 80, shape, np.uint8)

@@ -13,7 +13,7 @@ import rasterio
 import shapely
 from affine import Affine
 from PIL import Image
-from survey.samples import BOX, GEOD, UTM, bright, metres_from, run, seabed, write_tiff
+from survey.samples import BOX, GEOD, UTM, bright, filled, metres_from, run, seabed, write_tiff
 
 from rbsam.errors import UserError
 from rbsam.survey.boxes import Box, inline_box
@@ -108,6 +108,7 @@ def test_a_mosaics_mask_is_sparse_and_seamless(tmp_path):
     path = write_tiff(tmp_path / "a.tif", seabed(), shape=(40_000, 40_000), at=(20_330, 30_000))
     (target,), _ = run(path, [inline_box(np.add(BOX, (30_000, 20_330) * 2))], tmp_path)
     assert len(target.on_map.geoms) == 1
+    assert not list(tmp_path.rglob("*.xml"))
     assert (tmp_path / "masks/a.tif").stat().st_size < 200_000
     with rasterio.open(tmp_path / "masks/a.tif") as mask:
         assert (mask.shape, mask.transform, mask.crs) == ((40_000, 40_000), UTM, "EPSG:32619")
@@ -116,17 +117,19 @@ def test_a_mosaics_mask_is_sparse_and_seamless(tmp_path):
 
 
 def test_overlapping_boxes_each_keep_their_outline(tmp_path):
-    def filled(window, box):
-        mask = np.zeros(window.shape, bool)
-        mask[int(box[1]) : int(box[3]), int(box[0]) : int(box[2])] = True
-        return mask, 0.5
-
     Image.fromarray(seabed()).save(tmp_path / "a.png")
     boxes = [inline_box((180, 140, 200, 150)), *BOXES]
     targets, _ = run(tmp_path / "a.png", boxes, tmp_path, filled)
     assert [target.fields["area_px"] for target in targets] == [200, 2400]
     assert np.bincount(np.ravel(Image.open(tmp_path / "masks/a.png")))[1:].tolist() == [200, 2200]
     assert sorted(path.name for path in tmp_path.glob("overlays/*")) == ["a-1.png", "a-2.png"]
+
+
+def test_specks_count_in_the_area_but_not_in_the_width(tmp_path):
+    pixels = seabed()
+    pixels[131:133, 200:202] = 255
+    (target,), _ = run(write_tiff(tmp_path / "a.tif", pixels), BOXES, tmp_path)
+    assert (target.fields["width_px"], target.fields["area_px"]) == (20, 804)
 
 
 def test_an_empty_outline_keeps_its_row(tmp_path):

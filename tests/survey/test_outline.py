@@ -14,11 +14,11 @@ def test_the_mask_is_on_the_images_grid():
     (outline,) = outline_array(seabed(), np.array([BOX]), bright)
     assert np.array_equal(outline.mask, seabed() > 150)
     assert (outline.box.tolist(), outline.quality) == (list(BOX), 0.9)
-    assert outline.view_box.tolist() == [30, 40, 90, 80]
+    assert outline.view_box.tolist() == [60, 70, 120, 110]
 
 
 @pytest.mark.parametrize(
-    ("box", "aspect", "window"),
+    ("box", "stretch", "window"),
     [
         (BOX, 1, (90, 140, 120, 120)),
         ((0, 0, 60, 40), 1, (0, 0, 120, 120)),
@@ -27,8 +27,8 @@ def test_the_mask_is_on_the_images_grid():
         ((190, 140, 210, 160), 4, (130, 120, 40, 160)),
     ],
 )
-def test_windows(box, aspect, window):
-    assert window_around(np.array(box, float), (300, 400), 0.5, aspect) == window
+def test_windows(box, stretch, window):
+    assert window_around(np.array(box, float), (300, 400), 0.5, stretch) == window
 
 
 def test_swapped_and_overhanging_corners():

@@ -45,7 +45,7 @@ def test_a_sparse_mosaic_gives_the_tiles_that_hold_data(tmp_path):
     assert np.array_equal(pickle.loads(pickle.dumps(read))(), pixels[:, 512:])
 
 
-def test_a_line_gives_tiles_that_are_square_in_metres(tmp_path):
-    found = reference_tiles(write_xtf(tmp_path / "a.xtf"))
-    assert [name for name, _ in found] == [f"_y{y}_x{x}" for y in (0, 40) for x in (0, 200, 400)]
+def test_a_line_gives_tiles_as_wide_as_one_side(tmp_path):
+    found = reference_tiles(write_xtf(tmp_path / "a.xtf", pings=450))
+    assert [name for name, _ in found] == [f"_y{y}_x{x}" for y in (0, 50) for x in (0, 200, 400)]
     assert pickle.loads(pickle.dumps(found[0][1]))().shape == (400, 400)

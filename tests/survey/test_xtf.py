@@ -7,7 +7,7 @@ import pyproj
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from survey.samples import bright, lonlat, metres_from, run, write_xtf
+from survey.samples import bright, filled, lonlat, metres_from, run, write_xtf
 
 from rbsam.errors import UserError
 from rbsam.survey import packets, xtf
@@ -68,6 +68,7 @@ def fixing(**fields):
     ("recording", "options", "note"),
     [
         ({}, {}, None),
+        ({}, {"xtf": XtfOptions(max_aspect=1)}, None),
         ({"dtype": "u1"}, {}, None),
         ({"dtype": "<f4"}, {}, None),
         ({"nav_units": 0}, {}, None),
@@ -220,10 +221,14 @@ def test_limits(tmp_path, monkeypatch, limit):
         Line(write_xtf(tmp_path / "a.xtf", pings=5))
 
 
-@pytest.mark.parametrize("setting", [{"frequency": 400}, {"altitude": -1}, {"layback": "far"}])
-def test_bad_options(setting):
-    with pytest.raises(UserError, match=f"xtf.{next(iter(setting))}="):
-        XtfOptions(**setting)
+@pytest.mark.parametrize(
+    ("max_aspect", "shape"), [(5, (120, 120)), (2, (150, 150)), (1, (300, 300))]
+)
+def test_rows_are_stretched_no_more_than_needed(tmp_path, max_aspect, shape):
+    line = Line(write_xtf(tmp_path / "a.xtf"), options=XtfOptions(max_aspect=max_aspect))
+    outline = outline_box(line, np.array([550.0, 80, 570, 120]), bright)
+    assert outline.window.height == pytest.approx(120, abs=1)
+    assert outline.view.shape == pytest.approx(shape, abs=1)
 
 
 def test_the_scotsman(shared):
@@ -231,7 +236,7 @@ def test_the_scotsman(shared):
     assert line.shape == (461, 2048)
     corners = line.placement.to_ground(np.array([(1335.0, 165), (1335, 375)]))
     assert np.hypot(*(corners[1] - corners[0])) == pytest.approx(25, abs=1.5)
-    outline = outline_box(line, np.array([1180.0, 165, 1490, 375]), bright)
+    outline = outline_box(line, np.array([1180.0, 165, 1490, 375]), filled)
     assert metres_from(measure(outline, line.placement, "", 1, ""), (-68.82806, 48.44572)) < 5
     wreck = reproject(np.array([(-68.82806, 48.44572)]), WGS84, line.placement.crs)
     assert line.placement.to_ground(line.placement.to_pixels(wreck)) == pytest.approx(

@@ -1,0 +1,32 @@
+# Turn boxes on pictures, GeoTIFFs and XTF lines into mapped outlines:
+#   rbsam segment input=line.xtf box=[1180,165,1490,375]
+#   rbsam segment input=mosaic.tif boxes=contacts.geojson repeat=selected
+defaults:
+  - common
+  - repeat: paper
+  - score: gtee
+  - reference: prefix
+  - _self_
+
+input: null  # a file, or a folder of them
+input_crs: null  # such as EPSG:32619, for world files and projected XTF navigation that lack one
+pixel_size: null  # metres, or [across,down], for pictures that are not georeferenced
+
+box: null  # [x_min,y_min,x_max,y_max]
+boxes: null  # or CSV, COCO, LabelMe, YOLO, GeoJSON, GeoPackage, shapefile; or a folder of labels
+boxes_crs: null  # makes box= and CSV boxes map coordinates, with x the longitude or easting
+point_size: 30  # metres: the side of the box around a point contact
+
+margin: 1.0  # the seabed that the model sees on each side of a box, in box lengths
+rule: best  # the mask that SAM scores highest, or token0. An adapter is trained on token0
+image_size: null  # the encoder's input, a multiple of 16; null is 1024, or the adapter's own
+adapter: null  # an adapter.safetensors, which brings its own repeat
+
+xtf:
+  frequency: high  # or low, in a dual-frequency file
+  port_order: auto  # or far_first, near_first: how the port samples are stored
+  heading: sensor  # or course, over the ground
+  declination: 0  # degrees east, added to the sensor's heading if that is magnetic
+  layback: null  # metres from the fix back to the sonar; null takes what is recorded
+  altitude: null  # metres above the seabed; null takes what is recorded
+  max_aspect: 5  # pixels that are longer than this are stretched for the model; 1 makes them square

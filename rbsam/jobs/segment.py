@@ -1,0 +1,152 @@
+"""Turn boxes on survey files into mapped outlines."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from omegaconf import DictConfig
+
+from rbsam.data.files import write_json
+from rbsam.data.images import IMAGE_SUFFIXES
+from rbsam.data.samples import Dataset, Sample
+from rbsam.errors import UserError
+from rbsam.jobs import waterfall
+from rbsam.jobs.parts import as_path, named_repeats, open_lab, select_block, verdict
+from rbsam.jobs.run import Result, Run
+from rbsam.jobs.select import provenance, write_selection
+from rbsam.jobs.settings import POSITIVE, Rule, number, one_of
+from rbsam.measure.base import Lab, identify
+from rbsam.model.adapter import open_adapter
+from rbsam.model.repeats import Repeat, label
+from rbsam.report.terminal import text_table
+from rbsam.survey.boxes import Box, inline_box, read_boxes
+from rbsam.survey.geodesy import parse_crs
+from rbsam.survey.inputs import InputOptions
+from rbsam.survey.outputs import FORMAT_VERSION
+from rbsam.survey.plan import Plan, make_plan
+from rbsam.survey.run import segment_survey
+from rbsam.survey.source import XTF_SUFFIX
+from rbsam.survey.targets import Target
+from rbsam.survey.tiles import is_survey_file, reference_tiles
+from rbsam.survey.track import XtfOptions
+
+SETTINGS = {
+    **waterfall.SETTINGS,
+    "pixel_size": Rule(
+        lambda v: all(map(POSITIVE.allows, v if type(v) is list and len(v) == 2 else [v])),
+        "a number above 0, or two as [across,down]",
+    ).or_else(None),
+    "point_size": number(0.1, 10_000),
+    "margin": number(0, 20),
+    "xtf.heading": one_of("sensor", "course"),
+    "xtf.declination": number(-180, 180),
+    "xtf.layback": number(-10_000, 10_000).or_else(None),
+    "xtf.altitude": number(0, 10_000).or_else(None),
+    "xtf.max_aspect": number(1),
+}
+SHOWN = (
+    *("image", "target", "name", "longitude", "latitude", "length_m", "width_m", "area_m2"),
+    *("heading_deg", "length_px", "width_px", "area_px", "quality"),
+)
+ROWS_SHOWN = 30
+
+
+def run(run: Run) -> Result:
+    """Place every box, settle the model, then outline and write."""
+    cfg = run.cfg
+    root, paths = waterfall.find_inputs(cfg, SETTINGS, {*IMAGE_SUFFIXES, XTF_SUFFIX})
+    repeats = named_repeats(cfg)
+    if repeats and len(repeats) > 1:
+        raise UserError("repeat=all names several models; segment takes one, such as repeat=b1.")
+    plan = make_plan(paths, _boxes(cfg), _input_options(cfg), cfg.point_size)
+    if not plan.prompts:
+        waterfall.report_failures(run, plan.failures, has_results=False)
+    for note in plan.notes:
+        run.say(note)
+
+    from rbsam.model.predictor import Predictor  # torch loads once the inputs have passed
+
+    lab = open_lab(cfg)
+    adapter = open_adapter(path, lab.checkpoint) if (path := as_path(cfg.adapter)) else None
+    repeat = repeats[0] if repeats else _select(run, lab, root, paths, plan)
+    if adapter and cfg.repeat.name == "paper" and cfg.repeat.blocks is None:
+        repeat = adapter.provenance.repeat
+    predictor = Predictor.load(
+        lab.checkpoint.path, repeat, cfg.image_size, adapter, cfg.trainer.accelerator, cfg.precision
+    )
+    outliner = partial(predictor.outline, rule=cfg.rule)
+    inputs = [*paths, *filter(None, [as_path(cfg.boxes)])]
+    targets = segment_survey(plan, outliner, root, run.folder, inputs, cfg.margin)
+
+    counts = {"targets": len(targets), "empty": sum(t.in_pixels.is_empty for t in targets)}
+    failures = list(dict.fromkeys(plan.failures))
+    write_json(
+        run.folder / "segment.json",
+        {
+            "format_version": FORMAT_VERSION,
+            "model": label(repeat),
+            **counts,
+            "notes": plan.notes,
+            "failures": failures,
+            **provenance(run, lab, Dataset(root.name, []), predictor.precision),
+        },
+    )
+    run.tracker.scalars({f"segment/{key}": count for key, count in counts.items()})
+    if targets:
+        _report(run, targets)
+    waterfall.report_failures(run, failures, has_results=bool(targets))
+    return {"model": label(repeat), **counts}
+
+
+def _boxes(cfg: DictConfig) -> list[Box]:
+    crs = None if cfg.boxes_crs is None else parse_crs(cfg.boxes_crs, "boxes_crs")
+    path = as_path(cfg.boxes)
+    if (path is None) == (cfg.box is None):
+        raise UserError("Give either box=[x_min,y_min,x_max,y_max] or boxes=, a file of them.")
+    return read_boxes(path, crs) if path else [inline_box(cfg.box, crs)]
+
+
+def _input_options(cfg: DictConfig) -> InputOptions:
+    return InputOptions(
+        None if cfg.input_crs is None else parse_crs(cfg.input_crs, "input_crs"),
+        cfg.pixel_size and tuple(np.broadcast_to(cfg.pixel_size, 2)),
+        XtfOptions(**cfg.xtf),
+    )
+
+
+def _select(run: Run, lab: Lab, root: Path, paths: Sequence[Path], plan: Plan) -> Repeat:
+    """GTEE on the inputs that can be read, with or without boxes."""
+    samples = []
+    for path in paths:
+        name = path.name if path == root else path.relative_to(root).as_posix()
+        try:
+            if is_survey_file(path):
+                tiles = reference_tiles(path)
+                samples += [Sample(name + suffix, path, reader=read) for suffix, read in tiles]
+            else:
+                identify(lab.store, picture := Sample(name, path))
+                samples.append(picture)
+        except UserError as error:
+            plan.failures.append(str(error))
+    if not samples:
+        raise UserError(f"repeat=selected found no reference image in {root}. Try repeat=paper.")
+    dataset = Dataset(root.name, samples)
+    selection = select_block(run, lab, dataset)
+    write_selection(run, lab, dataset, selection)
+    run.say(*verdict(selection))
+    return (selection.block,)
+
+
+def _report(run: Run, targets: Sequence[Target]) -> None:
+    """Print the first targets. The tracker gets sizes alone: positions may be confidential."""
+    rows = [target.fields for target in targets]
+    known = [key for key in SHOWN if any(row[key] not in (None, "") for row in rows)]
+    if all(row["length_m"] or not row["length_px"] for row in rows):
+        known = [key for key in known if not key.endswith("_px")]
+    sizes = [key for key in known if key.startswith(("length", "width", "area", "quality"))]
+    run.tracker.table("segment/sizes", sizes, [[row[key] for key in sizes] for row in rows])
+    cells = [["" if row[key] is None else str(row[key]) for key in known] for row in rows]
+    run.say("", text_table(known, cells[:ROWS_SHOWN]), "")
+    if len(rows) > ROWS_SHOWN:
+        run.say(f"targets.csv lists all {len(rows)}.")
