@@ -54,6 +54,7 @@ SETTINGS = {
     "fold": whole(0, 4).or_else(None),
     "rule": one_of(*RULES),
     "examples": whole(0, 100),
+    "measure": one_of("auto", "all", "none"),
     "adapter": TEXT.or_else(None),
     "resume": TEXT.or_else(None),
     "epochs": whole(1, 10_000),
