@@ -28,8 +28,10 @@ def folder_samples(
     describe = _from_table(table) if table else _from_pattern(pattern) if pattern else None
     paths = find_files(root, IMAGE_SUFFIXES | {".xtf"})
     base = root.parent if root.is_file() else root
-    names = [PurePosixPath(*path.parts[len(base.parts) :]) for path in paths]
     masks = _masks(base) if root.is_dir() else {}
+    if masks:  # raw lines cannot have masks, so they are no part of a labelled set
+        paths = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    names = [PurePosixPath(*path.parts[len(base.parts) :]) for path in paths]
     parts = [next((PARTS[p.lower()] for p in n.parts if p.lower() in PARTS), None) for n in names]
     has_parts = {"train", "test"} <= set(parts)
     short = [_without(name, IMAGE_FOLDERS) for name in names]  # images/a.png goes by a.png

@@ -156,10 +156,11 @@ def _colour_labels(rgba: np.ndarray) -> np.ndarray:
     return labels
 
 
-def write_png(path: Path, pixels: np.ndarray) -> None:
-    """Save uint8 pixels. Speckle hardly compresses, so little effort is spent on trying."""
+def write_png(path: Path, pixels: np.ndarray | Image.Image) -> None:
+    """Save a picture. Speckle hardly compresses, so little effort is spent on trying."""
+    image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     with atomic_write(path) as scratch:
-        Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
+        image.save(scratch, "PNG", compress_level=1)
 
 
 def _open(path: Path, stream: IO[bytes] | None) -> Image.Image:

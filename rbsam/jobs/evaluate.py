@@ -8,6 +8,7 @@ import numpy as np
 
 from rbsam.data.csvfile import write_csv
 from rbsam.data.files import write_json
+from rbsam.data.images import write_png
 from rbsam.data.prompts import Prompt
 from rbsam.data.samples import Dataset
 from rbsam.errors import UserError
@@ -186,9 +187,8 @@ def _write_overlays(run: Run, models: Comparison, table: Counts, model: str) -> 
     for kind, indices in kinds.items():
         examples = [models.example(i, ["sam", model], rule, table.precision) for i in indices]
         for rank, example in enumerate(examples, start=1):
-            (run.folder / "overlays").mkdir(exist_ok=True)
             name = f"{kind}_{rank}_{example.name[-100:]}.png"
-            comparison(example).save(run.folder / "overlays" / name, compress_level=1)
+            write_png(run.folder / "overlays" / name, comparison(example))
         run.tracker.examples(f"overlays/{kind}", examples)
 
 

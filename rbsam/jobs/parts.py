@@ -1,7 +1,9 @@
 """The parts that several jobs build from their config."""
 
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from omegaconf import DictConfig
 
@@ -9,7 +11,7 @@ from rbsam.data.ai4shipwrecks import ai4shipwrecks_samples, compare_with_paper
 from rbsam.data.demo import demo_samples
 from rbsam.data.folder import folder_samples
 from rbsam.data.reference import POOL_SIZE, choose_reference, reference_pool
-from rbsam.data.samples import Dataset
+from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 from rbsam.gtee.score import Score, Selection, select
 from rbsam.jobs.run import Run
@@ -48,12 +50,30 @@ def load_dataset(run: Run) -> Dataset:
         dataset = Dataset("AI4Shipwrecks", samples)
     elif root := as_path(data.root):
         samples = folder_samples(root, as_path(data.table), data.pattern)
+        if not any(sample.mask for sample in samples):
+            samples = [tile for s in samples for tile in reference_samples(Store(cache_dir), s)]
+        if not samples:
+            raise UserError(f"{root} holds too little data to cut a reference tile from.")
         dataset = Dataset(root.resolve().name, samples, classes=data.targets == "classes")
     else:
         raise UserError("data=folder needs data.root=, the folder of images.")
     if data.folds == "site" and not dataset.has_sites:
         raise UserError("data.folds=site needs sites: set data.table or data.pattern.")
     return replace(dataset, folds_by=data.folds)
+
+
+def reference_samples(store: Store, sample: Sample) -> list[Sample]:
+    """A raw line, a waterfall or a mosaic as its tiles; an ordinary picture as it is."""
+    path = sample.path
+    assert path is not None
+
+    def tiles() -> ModuleType:
+        return import_module("rbsam.survey.tiles")  # GDAL is slow to import; stored runs need none
+
+    if not store.remember(path, "is a survey file", lambda: tiles().is_survey_file(path)):
+        return [sample]
+    cut = tiles().reference_tiles(path)
+    return [replace(sample, name=sample.name + place, reader=read) for place, read in cut]
 
 
 def select_block(run: Run, lab: Lab, dataset: Dataset) -> Selection:

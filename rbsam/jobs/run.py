@@ -1,7 +1,7 @@
 """What a job is handed."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from hydra.conf import HydraConf
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from rbsam.errors import UserError
 from rbsam.jobs.overrides import PATH_KEYS, TEXT_KEYS
 from rbsam.report.tracking import Tracker
 
@@ -33,6 +34,12 @@ class Run:
         """Print results. A multirun's jobs keep quiet, since it ends with one table."""
         if not self.sweep:
             print(*lines, sep="\n")
+
+    def fail_if(self, failures: Sequence[str], has_results: bool) -> None:
+        """End the job with an error that names whatever could not be done."""
+        if failures:
+            kept = [f"The other results are in {self.folder}"] if has_results else []
+            raise UserError("\n".join([*failures, *kept]))
 
     def settings(self) -> Any:
         """The config as plain values."""

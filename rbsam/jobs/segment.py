@@ -7,15 +7,20 @@ from pathlib import Path
 import numpy as np
 from omegaconf import DictConfig
 
-from rbsam.data.files import write_json
+from rbsam.data.files import find_files, write_json
 from rbsam.data.images import IMAGE_SUFFIXES
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
-from rbsam.jobs import waterfall
-from rbsam.jobs.parts import as_path, named_repeats, open_lab, select_block, verdict
+from rbsam.jobs.parts import (
+    as_path,
+    named_repeats,
+    open_lab,
+    reference_samples,
+    select_block,
+    verdict,
+)
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.select import provenance, write_selection
-from rbsam.jobs.settings import POSITIVE, Rule, number, one_of
 from rbsam.measure.base import Lab, identify
 from rbsam.model.adapter import open_adapter
 from rbsam.model.repeats import Repeat, label
@@ -28,23 +33,8 @@ from rbsam.survey.plan import Plan, make_plan
 from rbsam.survey.run import segment_survey
 from rbsam.survey.source import XTF_SUFFIX
 from rbsam.survey.targets import Target
-from rbsam.survey.tiles import is_survey_file, reference_tiles
 from rbsam.survey.track import XtfOptions
 
-SETTINGS = {
-    **waterfall.SETTINGS,
-    "pixel_size": Rule(
-        lambda v: all(map(POSITIVE.allows, v if type(v) is list and len(v) == 2 else [v])),
-        "a number above 0, or two as [across,down]",
-    ).or_else(None),
-    "point_size": number(0.1, 10_000),
-    "margin": number(0, 20),
-    "xtf.heading": one_of("sensor", "course"),
-    "xtf.declination": number(-180, 180),
-    "xtf.layback": number(-10_000, 10_000).or_else(None),
-    "xtf.altitude": number(0, 10_000).or_else(None),
-    "xtf.max_aspect": number(1),
-}
 SHOWN = (
     *("image", "target", "name", "longitude", "latitude", "length_m", "width_m", "area_m2"),
     *("heading_deg", "length_px", "width_px", "area_px", "quality"),
@@ -55,13 +45,14 @@ ROWS_SHOWN = 30
 def run(run: Run) -> Result:
     """Place every box, settle the model, then outline and write."""
     cfg = run.cfg
-    root, paths = waterfall.find_inputs(cfg, SETTINGS, {*IMAGE_SUFFIXES, XTF_SUFFIX})
+    root = Path(cfg.input).expanduser()
+    paths = find_files(root, {*IMAGE_SUFFIXES, XTF_SUFFIX})
     repeats = named_repeats(cfg)
     if repeats and len(repeats) > 1:
         raise UserError("repeat=all names several models; segment takes one, such as repeat=b1.")
     plan = make_plan(paths, _boxes(cfg), _input_options(cfg), cfg.point_size)
     if not plan.prompts:
-        waterfall.report_failures(run, plan.failures, has_results=False)
+        run.fail_if(plan.failures, has_results=False)
     for note in plan.notes:
         run.say(note)
 
@@ -95,7 +86,7 @@ def run(run: Run) -> Result:
     run.tracker.scalars({f"segment/{key}": count for key, count in counts.items()})
     if targets:
         _report(run, targets)
-    waterfall.report_failures(run, failures, has_results=bool(targets))
+    run.fail_if(failures, has_results=bool(targets))
     return {"model": label(repeat), **counts}
 
 
@@ -121,12 +112,10 @@ def _select(run: Run, lab: Lab, root: Path, paths: Sequence[Path], plan: Plan) -
     for path in paths:
         name = path.name if path == root else path.relative_to(root).as_posix()
         try:
-            if is_survey_file(path):
-                tiles = reference_tiles(path)
-                samples += [Sample(name + suffix, path, reader=read) for suffix, read in tiles]
-            else:
-                identify(lab.store, picture := Sample(name, path))
-                samples.append(picture)
+            found = reference_samples(lab.store, Sample(name, path))
+            if found:
+                identify(lab.store, found[0])  # an unreadable file fails here, and alone
+            samples += found
         except UserError as error:
             plan.failures.append(str(error))
     if not samples:

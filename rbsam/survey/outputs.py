@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from rbsam.data.csvfile import write_csv
 from rbsam.data.files import atomic_write
-from rbsam.data.images import MAX_PIXELS
+from rbsam.data.images import MAX_PIXELS, write_png
 from rbsam.survey.outline import Outline
 from rbsam.survey.rasters import Raster
 from rbsam.survey.source import Source, Window
@@ -95,12 +95,6 @@ def write_overlay(path: Path, outline: Outline) -> None:
     image = Image.fromarray(pixels)
     ImageDraw.Draw(image).rectangle((outline.view_box * scale).tolist(), outline=YELLOW)
     write_png(path, image)
-
-
-def write_png(path: Path, image: Image.Image) -> None:
-    """Write a picture whole, or not at all."""
-    with atomic_write(path) as scratch:
-        image.save(scratch, "PNG")
 
 
 def write_tables(folder: Path, targets: list[Target]) -> None:
