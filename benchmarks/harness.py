@@ -41,7 +41,9 @@ def in_new_process(arguments: Sequence[object]) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
-def show(title: str, seconds: Mapping[str, float], gigabytes: Mapping[str, float] | None = None) -> None:
+def show(
+    title: str, seconds: Mapping[str, float], gigabytes: Mapping[str, float] | None = None
+) -> None:
     """Print times, and each one's speed against the first."""
     first = next(iter(seconds.values()))
     rows = [

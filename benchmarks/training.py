@@ -27,7 +27,9 @@ def contenders(gradients: dict) -> dict[str, Callable[[], None]]:
             torch.nn.init.normal_(parameter, std=0.01)
     optimizer = torch.optim.Adam(trained.values(), lr=0)  # so that every step starts alike
     grey, mask = simulate_tile(0, 0, 0, 0, size=1024)
-    item = Item(torch.tensor(grey), torch.tensor(mask)[None].float(), torch.tensor([tight_box(mask)]))
+    item = Item(
+        torch.tensor(grey), torch.tensor(mask)[None].float(), torch.tensor([tight_box(mask)])
+    )
 
     def step(name: str, encoder: torch.nn.Module, checkpointing: bool = False) -> None:
         model.image_encoder.checkpointing = checkpointing
@@ -35,7 +37,9 @@ def contenders(gradients: dict) -> dict[str, Callable[[], None]]:
         [embedding] = encoder(model.inputs(item.resized)[0][None])
         sum(losses(model, embedding, item, quality_loss=False).values()).backward()
         optimizer.step()
-        gradients[name] = torch.cat([p.grad.flatten() for p in trained.values() if p.grad is not None])
+        gradients[name] = torch.cat(
+            [p.grad.flatten() for p in trained.values() if p.grad is not None]
+        )
 
     return {
         "stock": lambda: step("stock", model.image_encoder.vit),
@@ -53,7 +57,10 @@ if __name__ == "__main__":
     if options.only:
         contenders(gradients)[options.only]()
     else:
-        peak = {name: in_new_process([__file__, "--only", name])[1] for name in ("rbsam", "checkpointing")}
+        peak = {
+            name: in_new_process([__file__, "--only", name])[1]
+            for name in ("rbsam", "checkpointing")
+        }
         show("One training step at 1024 px", in_turns(contenders(gradients), options.rounds), peak)
         error = (gradients["rbsam"] - gradients["stock"]).norm() / gradients["stock"].norm()
         print(f"Relative difference of the gradients: {error:.1e}")

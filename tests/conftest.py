@@ -129,3 +129,9 @@ def model_runs(monkeypatch):
 
     monkeypatch.setattr(Encoder, "run", counted)
     return executed
+
+
+@pytest.fixture
+def tiny_as_vit_b(monkeypatch, lab):
+    """The Python interface gets the tiny SAM, whichever backbone it asks for."""
+    monkeypatch.setattr("rbsam.api.find_checkpoint", lambda *_: lab.checkpoint)

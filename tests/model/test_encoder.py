@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+from segment_anything import SamPredictor
+
+from rbsam.errors import UserError
+from rbsam.model import attention
+from rbsam.model.backbones import find_checkpoint
+from rbsam.model.encoder import Encoder
+from rbsam.model.predictor import Predictor
+from rbsam.model.repeats import as_repeat, candidates, label, route
+from rbsam.model.weights import load_sam
+
+
+@pytest.fixture(scope="module")
+def sam(tiny_weights):
+    return load_sam(tiny_weights)
+
+
+def noise(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def stock(vit, images, repeat=()):
+    x = Encoder(vit).embed(images)
+    for index, block in enumerate(vit.blocks):
+        for _ in range(1 + repeat.count(index)):
+            x = block(x)
+    return vit.neck(x.permute(0, 3, 1, 2))
+
+
+def test_without_a_repeat_the_embedding_is_stock_sams(sam):
+    image = noise(1, 3, 1024, 1024)
+    expected = sam.image_encoder(image)
+    torch.testing.assert_close(Encoder(sam.image_encoder)(image), expected, atol=1e-4, rtol=0)
+
+
+@given(st.integers(2, 30), st.lists(st.integers(0, 3), max_size=3))
+def test_any_size_and_repeat_equals_stock_blocks(sam, side, blocks):
+    images, repeat = noise(2, 3, 16 * side, 16 * side), tuple(sorted(blocks))
+    ours = Encoder(sam.image_encoder, repeat=repeat)(images)
+    torch.testing.assert_close(ours, stock(sam.image_encoder, images, repeat), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_gradients_equal_those_through_stock_blocks(tiny_weights, monkeypatch, checkpointing):
+    monkeypatch.setattr(attention, "CPU_BIAS_ELEMENTS", 20_000)  # several chunks, even here
+    vit = load_sam(tiny_weights).image_encoder.requires_grad_(True)
+    encoder = Encoder(vit, repeat=(1,))
+    encoder.checkpointing = checkpointing
+    images, weight = noise(1, 3, 256, 256), noise(1, 32, 16, 16)
+    ours, expected = (
+        torch.autograd.grad((embedding * weight).mean(), list(vit.parameters()))
+        for embedding in (encoder(images), stock(vit, images, (1,)))
+    )
+    torch.testing.assert_close(ours, expected, atol=1e-6, rtol=1e-3)
+
+
+def test_branches_share_their_prefix(sam, model_runs):
+    encoder, images = Encoder(sam.image_encoder), noise(1, 3, 64, 64)
+    routes = {route(repeat, 4): repeat for repeat in [(), *candidates(4)]}
+    tokens = dict(encoder.branches(images, routes))
+    assert len(model_runs) == 4 + (4 + 3 + 2 + 1)
+    for ending, repeat in routes.items():
+        alone = Encoder(sam.image_encoder, repeat=repeat)(images)
+        assert torch.equal(encoder.neck(tokens[ending]), alone)
+
+
+def test_the_neck_stays_in_fp32_under_half_precision(sam):
+    encoder, images = Encoder(sam.image_encoder), noise(1, 3, 256, 256)
+    with torch.autocast("cpu", torch.bfloat16):
+        half = encoder(images)
+    assert half.dtype == torch.float32
+    assert 0 < (half - encoder(images)).abs().mean() < 0.05
+
+
+def test_the_predictor_stands_in_for_segment_anythings(sam, tiny_weights):
+    grey = np.random.default_rng(0).integers(256, size=(90, 140), dtype=np.uint8)
+    box = np.array([20, 10, 100, 70])
+    theirs, ours = SamPredictor(sam), Predictor.load(tiny_weights, (), device="cpu")
+    theirs.set_image(np.dstack([grey] * 3))
+    ours.set_image(grey)
+    prompts = {"box": box, "point_coords": np.array([[50, 40]]), "point_labels": np.array([1])}
+    np.testing.assert_allclose(ours.predict(**prompts)[2], theirs.predict(**prompts)[2], atol=1e-4)
+    masks, quality, _ = theirs.predict(box=box)
+    mask, score = ours.outline(grey, box)
+    assert (mask != masks[quality.argmax()]).sum() <= 2
+    assert score == pytest.approx(quality.max(), abs=1e-4)
+
+
+def test_repeats_have_one_name():
+    assert label(as_repeat([4, 1], 12)) == "b1+b4"
+    assert as_repeat("b1+b1", 12) == as_repeat([1, 1], 12) == (1, 1)
+    assert as_repeat("none", 12) == as_repeat([], 12) == ()
+    for wrong in (12, -1, [1.5], "one", True, [[1]]):
+        with pytest.raises(UserError, match="0 to 11"):
+            as_repeat(wrong, 12)
+
+
+def test_a_pth_file_is_the_same_checkpoint(lab, tiny_weights, tmp_path):
+    torch.save(load_file(tiny_weights), tmp_path / "sam.pth")
+    found = find_checkpoint(lab.store, "tiny", "", 4, 32, tmp_path / "sam.pth")
+    assert found.digest == lab.checkpoint.digest
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_a_pickled_object_is_never_run(tmp_path):
+    torch.save({"x": Trap(tmp_path / "sprung")}, tmp_path / "sam.pth")
+    with pytest.raises(UserError, match=r"sam\.pth"):
+        load_sam(tmp_path / "sam.pth")
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_wrong_weights_are_named(lab, tiny_weights, tmp_path):
+    with pytest.raises(UserError, match="4 blocks of width 32, but backbone=vit_b has 12"):
+        find_checkpoint(lab.store, "vit_b", "", 12, 768, tiny_weights)
+    (tmp_path / "cut.safetensors").write_bytes(tiny_weights.read_bytes()[:5000])
+    save_file({"w": torch.zeros(1)}, tmp_path / "other.safetensors")
+    for name in ("cut.safetensors", "other.safetensors", "absent.pth"):
+        with pytest.raises(UserError, match=name):
+            find_checkpoint(lab.store, "tiny", "", 4, 32, tmp_path / name)

@@ -1,0 +1,136 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from segment_anything import SamPredictor
+
+from rbsam.data.images import read_grey, read_labels, write_png
+from rbsam.data.prompts import tight_box
+from rbsam.model.weights import load_sam
+from rbsam.report.overlays import overlay
+
+PLAIN, WITH_B1 = 4, 4 + 3  # block executions of the tiny SAM for one image
+
+
+def counts_in(folder):
+    with (folder / "counts.csv").open() as file:
+        header, *rows = csv.reader(file)
+    assert header == ["image", "target", "model", "prompt", "rule", "tp", "fp", "fn"]
+    return {tuple(row[:5]): [int(n) for n in row[5:]] for row in rows}
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """Seven images with two classes each, and an empty one."""
+    rng = np.random.default_rng(0)
+    for index in range(8):
+        labels = np.zeros((60, 90), np.uint8)
+        if index < 7:
+            labels[5 : 20 + index, 10:40], labels[35:55, 50 : 70 + index] = 3, 7
+        write_png(tmp_path / f"set/masks/{index}.png", labels)
+        write_png(
+            tmp_path / f"set/images/{index}.png",
+            rng.integers(99, size=(60, 90), dtype=np.uint8) + labels * 20,
+        )
+    return tmp_path / "set"
+
+
+@pytest.fixture
+def settings(tiny, labelled):
+    return [*tiny, "data=folder", f"data.root={labelled}", "image_size=64", "examples=1"]
+
+
+def test_plain_sam_agrees_with_segment_anythings_predictor(rbsam, settings, labelled, tiny_weights):
+    folder = rbsam("evaluate", *settings, "image_size=1024", "repeat=none", "fold=4")
+    predictor = SamPredictor(load_sam(tiny_weights))
+    predictor.set_image(np.dstack([read_grey(labelled / "images/4.png")] * 3))
+    truth = read_labels(labelled / "masks/4.png") > 0
+    masks, quality, _ = predictor.predict(box=np.array(tight_box(truth)))
+    counts = counts_in(folder)
+    assert len(counts) == 2
+    for rule, mask in {"token0": masks[0], "best": masks[quality.argmax()]}.items():
+        expected = [(mask & truth).sum(), (mask & ~truth).sum(), (~mask & truth).sum()]
+        assert counts["4.png", "1", "sam", "tight", rule] == pytest.approx(expected, abs=1)
+
+
+def test_metrics_follow_from_the_counts(rbsam, settings, capsys):
+    folder = rbsam("evaluate", *settings, "data.targets=classes", "repeat.blocks=[1,1]")
+    counts, metrics = counts_in(folder), json.loads((folder / "metrics.json").read_text())
+    assert (metrics["images"], metrics["empty_images"], metrics["targets"]) == (8, 1, 14)
+    by_fold = {}
+    for model in ("sam", "b1+b1"):
+        # (image, class, [tp, fp, fn]); image i is in fold i % 5
+        c = np.array(
+            [[counts[f"{i}.png", t, model, "tight", "best"] for t in "37"] for i in range(7)]
+        )
+        by_fold[model] = np.array([100 * c[k::5, :, 0].sum() / c[k::5].sum() for k in range(5)])
+        result = metrics["models"][model]["best"]
+        assert result["fold_mean"] == pytest.approx(by_fold[model].mean())
+        assert result["fold_std"] == pytest.approx(by_fold[model].std(ddof=1))
+        assert result["target_mean"] == pytest.approx(100 * (c[..., 0] / c.sum(-1)).mean())
+    gain = result["difference"]["fold_mean"]
+    assert gain["mean"] == pytest.approx((by_fold["b1+b1"] - by_fold["sam"]).mean())
+    assert gain["low"] < gain["mean"] < gain["high"] and gain["resampled"] == "5 folds"
+    assert result["difference"]["target_mean"]["resampled"] == "7 images"
+    printed = capsys.readouterr().out
+    assert "optimistic" in printed and "by site were left out" in printed
+    kinds = [path.name.partition("_")[0] for path in sorted((folder / "overlays").iterdir())]
+    assert kinds == ["best", "typical", "worst"]
+
+
+def test_a_new_repeat_costs_only_its_own_passes(rbsam, settings, model_runs):
+    rbsam("evaluate", *settings, "repeat=none")
+    assert len(model_runs) == 7 * PLAIN
+    alone = counts_in(rbsam("evaluate", *settings, "repeat=b1"))
+    assert len(model_runs) == 7 * (PLAIN + 5)
+    together = counts_in(rbsam("evaluate", *settings, "repeat=all"))
+    assert alone.items() <= together.items()
+    assert {key[2] for key in together} == {"sam", "b0", "b1", "b2", "b3"}
+
+
+@pytest.mark.parametrize(
+    "sweep", [["prompt=tight,expand,jitter,full"], ["prompt=expand", "prompt.expand=0.05,0.3,0.7"]]
+)
+def test_several_prompts_share_one_encoding(rbsam, settings, model_runs, sweep):
+    folder = rbsam("evaluate", "-m", *settings, "repeat=b1", "examples=0", *sweep)
+    assert len(model_runs) == 7 * WITH_B1
+    assert list(counts_in(folder / "0").values()) != list(counts_in(folder / "2").values())
+
+
+def test_two_processes_give_exactly_the_counts_of_one(rbsam, settings, tmp_path):
+    one = rbsam("evaluate", *settings, "repeat=b1", "trainer=cpu")
+    two = rbsam(
+        "evaluate",
+        *settings,
+        "repeat=b1",
+        "trainer=cpu",
+        "trainer.devices=2",
+        f"cache_dir={tmp_path}/other",
+    )
+    assert counts_in(two) == counts_in(one)
+
+
+def test_an_edited_mask_is_scored_again(rbsam, settings, labelled):
+    rbsam("evaluate", *settings, "repeat=none")
+    Image.new("1", (90, 60), 1).save(labelled / "masks/0.png")
+    tp, fp, fn = counts_in(rbsam("evaluate", *settings, "repeat=none"))[
+        "0.png", "1", "sam", "tight", "best"
+    ]
+    assert (tp + fn, fp) == (90 * 60, 0)
+
+
+def test_faulty_masks_are_named_before_any_work(refusal, settings, labelled, model_runs):
+    write_png(labelled / "masks/5.png", np.ones((10, 10), np.uint8))
+    assert "5.png is 10 x 10, but its image is 90 x 60" in refusal("evaluate", *settings)
+    (labelled / "masks/5.png").unlink()
+    assert "5.png has no mask" in refusal("evaluate", *settings)
+    assert "needs sites" in refusal("evaluate", *settings, "data.folds=site")
+    assert not model_runs
+
+
+def test_overlays_use_the_papers_colours():
+    truth, predicted = np.array([[1, 0, 1, 0]], bool), np.array([[0, 1, 1, 0]], bool)
+    colours = overlay(np.zeros((1, 4), np.uint8), truth, predicted)[0] > 0
+    assert colours.tolist() == [[0, 1, 1], [1, 0, 1], [1, 1, 1], [0, 0, 0]]
