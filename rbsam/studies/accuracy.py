@@ -28,6 +28,12 @@ def pooled_iou(counts: np.ndarray, units: np.ndarray) -> np.ndarray:
     return iou(pool(counts, units)[1])
 
 
+def gains(table: Counts, model: str, units: np.ndarray, prompt: str | None = None) -> np.ndarray:
+    """The model's IoU less SAM's (unit, rule), pooled within each of `units`."""
+    after, before = (pooled_iou(table.of(name, prompt), units) for name in (model, "sam"))
+    return after - before
+
+
 @dataclass(frozen=True)
 class Interval:
     """A mean with its 95% percentile-bootstrap interval, which one unit alone cannot give."""
@@ -90,17 +96,17 @@ def differences(
     table: Counts, model: str, rule: str, prompt: str | None = None, seed: int = 0
 ) -> dict[str, Interval]:
     """The paired gain over SAM, in points, for each of `accuracy`'s means."""
-    pair = np.stack([table.of(name, prompt)[:, RULES.index(rule)] for name in ("sam", model)], 1)
 
-    def gain(ious: np.ndarray) -> np.ndarray:
-        return ious[:, 1] - ious[:, 0]
+    def by(units: np.ndarray) -> np.ndarray:
+        return gains(table, model, units, prompt)[:, RULES.index(rule)]
 
+    each_target = by(np.arange(len(table.targets)))
     result = {
-        "fold_mean": bootstrap(gain(pooled_iou(pair, table.folds)), "fold", seed=seed),
-        "target_mean": bootstrap(gain(iou(pair)), *independent_units(table), seed=seed),
+        "fold_mean": bootstrap(by(table.folds), "fold", seed=seed),
+        "target_mean": bootstrap(each_target, *independent_units(table), seed=seed),
     }
     if table.sites is not None:
-        result["site_mean"] = bootstrap(gain(pooled_iou(pair, table.sites)), "site", seed=seed)
+        result["site_mean"] = bootstrap(by(table.sites), "site", seed=seed)
     return result
 
 

@@ -1,0 +1,159 @@
+"""One backbone's measurements for a report: which are stored, and how to get the rest."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from omegaconf import DictConfig, OmegaConf
+
+from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT
+from rbsam.data.reference import POOL_SIZE, choose_reference, reference_pool
+from rbsam.data.samples import Dataset
+from rbsam.gtee.score import Score, Selection, select
+from rbsam.locations import ROOT
+from rbsam.measure.adapters import kept_adapters
+from rbsam.measure.base import Lab
+from rbsam.measure.comparison import Comparison
+from rbsam.measure.components import MeasureComponents
+from rbsam.measure.cost import MeasureCost, MeasureTwice, Timing
+from rbsam.measure.counts import Labelled, MeasureCounts
+from rbsam.model.backbones import WEIGHTS_FILE, Checkpoint
+from rbsam.model.repeats import SAM, candidates
+from rbsam.store import Store, digest
+from rbsam.tables import Components, Counts
+
+BACKBONES = ("vit_b", "vit_l", "vit_h")
+
+
+class Stock(NamedTuple):
+    """What the store holds. None stands for a table that is not complete."""
+
+    selection: Selection | None
+    block: int
+    pool: Components | None
+    candidates: Counts | None
+    counts: Counts | None  # `candidates`, or else SAM and `block` alone
+    prompts: Counts | None
+    comparator: list[Counts | None]  # by fold
+    timings: list[Timing]
+    twice: list[Components] | None
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The measurements that the studies need. Nothing here runs a model."""
+
+    cfg: DictConfig
+    lab: Lab
+    score: Score
+    dataset: Dataset
+    images: Sequence[Labelled]  # none, for a folder without masks
+
+    @property
+    def has_targets(self) -> bool:
+        return any(image.targets for image in self.images)
+
+    @cached_property
+    def pool(self) -> MeasureComponents:
+        samples = reference_pool(self.dataset, max(POOL_SIZE, self.cfg.reference.size))
+        return MeasureComponents(self.lab, samples, self.cfg.reference.image_size)
+
+    @cached_property
+    def reference(self) -> MeasureComponents:
+        wanted = self.cfg.reference
+        samples = choose_reference(
+            self.pool.samples, wanted.kind, wanted.size, wanted.get("seed", 0)
+        )
+        return MeasureComponents(self.lab, samples, wanted.image_size)
+
+    def selection(self) -> Selection | None:
+        """The choice, if the reference images are stored."""
+        table = self.reference.stored()
+        return table and select(table, self.score, self.cfg.seed)
+
+    def stock(self) -> Stock:
+        """Read the store. While no selection is there, the block is the paper's."""
+        selection = self.selection()
+        block = selection.block if selection else self.cfg.backbone.block
+        every = self.counts()
+        return Stock(
+            selection=selection,
+            block=block,
+            pool=self.pool.stored(),
+            candidates=every,
+            counts=every or self.counts(block),
+            prompts=self.prompts(block).stored() if self.has_targets else None,
+            comparator=[part.stored() for part in self.comparator()],
+            timings=self.cost(block).stored(),
+            twice=selection and self.twice().stored(selection.components),
+        )
+
+    def counts(self, block: int | None = None) -> Counts | None:
+        """The table of `models`, if it is stored."""
+        return self.models(block).parts[0].stored() if self.has_targets else None
+
+    def models(self, block: int | None = None) -> Comparison:
+        """SAM and one block, or else SAM and every candidate, with tight boxes."""
+        repeats = candidates(self.lab.checkpoint.depth) if block is None else [(block,)]
+        return Comparison(self.lab, self.images, repeats, [TIGHT], self.cfg.image_size)
+
+    def prompts(self, block: int) -> MeasureCounts:
+        """SAM and one block under every standard prompt."""
+        repeats = [SAM, (block,)]
+        return MeasureCounts(self.lab, self.images, repeats, STANDARD_PROMPTS, self.cfg.image_size)
+
+    def comparator(self) -> list[MeasureCounts]:
+        """Each fold under its own adapter; nothing until every fold with a target has one."""
+        adapters, parts = kept_adapters(self.lab, self.images), []
+        for fold in sorted({image.fold for image in self.images if image.targets}):
+            if not (adapter := adapters.get(fold)):
+                return []
+            held_out, trained = [i for i in self.images if i.fold == fold], adapter.provenance
+            parts.append(
+                MeasureCounts(
+                    self.lab, held_out, [trained.repeat], [TIGHT], trained.image_size, adapter
+                )
+            )
+        return parts
+
+    def cost(self, block: int) -> MeasureCost:
+        sizes = self.cfg.image_size, self.cfg.reference.image_size
+        return MeasureCost(self.lab, self.images, (block,), *sizes)
+
+    def twice(self) -> MeasureTwice:
+        return MeasureTwice(self.reference)
+
+    def with_backbone(self, name: str) -> "Shelf | None":
+        """Another backbone with its own constants, if the store knows its weights."""
+        settings = OmegaConf.load(ROOT / "conf" / "backbone" / f"{name}.yaml")
+        score = Score(self.score.rule, settings.eps, settings.nu, settings.lam)
+        shelves = (
+            replace(self, lab=replace(self.lab, checkpoint=checkpoint), score=score)
+            for checkpoint in _known_checkpoints(self.lab.store, name, settings.repo)
+        )
+        return next((shelf for shelf in shelves if shelf.selection()), None)
+
+
+def note_checkpoint(lab: Lab) -> None:
+    """Let the report of another backbone find these weights' rows, wherever the file lies."""
+    found = lab.checkpoint
+    lab.store.write(
+        digest("checkpoints", 1, found.name), {found.digest: [found.depth, found.width]}
+    )
+
+
+def _known_checkpoints(store: Store, name: str, repo: str) -> list[Checkpoint]:
+    """The weights that the store has met under this name. No file is downloaded or opened."""
+    from huggingface_hub import try_to_load_from_cache
+
+    def unknown() -> NoReturn:
+        raise LookupError
+
+    known = [[key, *sizes] for key, sizes in store.read(digest("checkpoints", 1, name)).items()]
+    if isinstance(cached := try_to_load_from_cache(repo, WEIGHTS_FILE), str):
+        with suppress(LookupError):
+            known.insert(0, store.remember(Path(cached), "weights", unknown))
+    return [Checkpoint(name, Path(), *description) for description in known]
