@@ -26,8 +26,8 @@ CONF = ROOT / "conf"
 MOST_BLOCKS = 32  # ViT-H's
 
 
-class StopMultirun(BaseException):
-    """Passes through Hydra's launcher, which holds any Exception back until all jobs have run."""
+class JobFailed(BaseException):
+    """Passes Hydra by, which adds a line to any Exception and holds it until all jobs have run."""
 
 
 def register_configs() -> None:
@@ -47,16 +47,16 @@ def launch(job: str, arguments: Sequence[str]) -> None:
     if sweep := overrides.named_sweep(arguments):
         multirun.register_sweep(sweep, job)
     arguments = overrides.prepare(arguments)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print a traceback and exit
     with (
         patch.object(sys, "argv", [f"rbsam {job}", *arguments]),
-        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # raise, rather than print and exit
         patch.object(Sweeper, "validate_batch_is_legal", multirun.check_jobs),
     ):
         try:
             hydra.main(str(CONF), job, version_base="1.3")(run_job)()
         except (HydraException, OmegaConfBaseException) as error:
             raise UserError(_explain(error, job, arguments)) from error
-        except StopMultirun as error:
+        except JobFailed as error:
             raise UserError(str(error)) from error
 
 
@@ -72,10 +72,12 @@ def run_job(cfg: DictConfig) -> None:
         with open_run(cfg, hydra_cfg) as run:
             result = job.run(run)
     except (UserError, OSError) as error:
-        if sweep and hydra_cfg.runtime.choices["hydra/launcher"] == "basic":
-            multirun.summarise(sweep)
-            raise StopMultirun(f"job {hydra_cfg.job.num}: {error}") from error
-        raise
+        if not sweep:
+            raise JobFailed(error) from error
+        if hydra_cfg.runtime.choices["hydra/launcher"] != "basic":
+            raise  # the other jobs are in other processes, and go on
+        multirun.summarise(sweep)
+        raise JobFailed(f"job {hydra_cfg.job.num}: {error}") from error
     if sweep:
         multirun.record_result(run.folder, int(hydra_cfg.job.num), typed, result)
     else:

@@ -4,13 +4,16 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rbsam.data.csvfile import write_csv
 from rbsam.data.files import write_json
@@ -22,6 +25,7 @@ from rbsam.report.terminal import text_table
 
 # Jobs may run in other processes, so their rows travel through their folders.
 RESULT_FILE = ".hydra/result.json"
+NUMBER = re.compile(r"([\w.]+)=((?:0|[1-9]\d*)(?:\.\d+)?(?:e-\d+)?)")  # as a setting's value
 
 
 def sweep_files() -> dict[str, Path]:
@@ -47,19 +51,47 @@ def register_sweep(name: str, job: str) -> None:
         ConfigStore.instance().store(name, OmegaConf.load(path), "sweeps", package="_global_")
 
 
-def check_jobs(sweeper: Any, batch: Sequence[Sequence[str]]) -> None:
-    """Before any job starts, check the settings of as many as it takes to see every value once.
+class Composer:
+    """Hydra's `load_sweep_config`, composing only once for jobs that differ only in numbers.
 
-    This replaces Hydra's check, which composes every job, at a cost above that of a stored job.
+    Hydra composes every job twice, and each time costs nearly as much as a stored job's own work.
     """
-    seen: set[str] = set()
+
+    def __init__(self, loader: ConfigLoader) -> None:
+        self.compose = partial(type(loader).load_sweep_config, loader)
+        self.composed: dict[tuple[str, ...], DictConfig] = {}
+
+    def __call__(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
+        keys = [override.partition("=")[0] for override in sweep_overrides]
+        numbers = dict(match.groups() for o in sweep_overrides if (match := NUMBER.fullmatch(o)))
+        if any("{" in override for override in sweep_overrides):  # a dict may overwrite a number
+            numbers = {}
+        kind = tuple(key if key in numbers else o for key, o in zip(keys, sweep_overrides))
+        if kind not in self.composed:
+            self.composed[kind] = self.compose(master_config, sweep_overrides)
+        cfg = deepcopy(self.composed[kind])
+        for key, text in numbers.items():
+            OmegaConf.update(cfg, key, json.loads(text))
+        cfg.hydra.overrides.task = sweep_overrides
+        style = cfg.hydra.job.config.override_dirname
+        named = [
+            o for k, o in zip(keys, sweep_overrides) if k.lstrip("+") not in style.exclude_keys
+        ]
+        cfg.hydra.job.override_dirname = style.item_sep.join(sorted(named)).replace(
+            "=", style.kv_sep
+        )
+        return cfg
+
+
+def check_jobs(sweeper: Any, batch: Sequence[Sequence[str]]) -> None:
+    """In place of Hydra's check before any job starts: ours, which also knows what is allowed."""
+    loader = sweeper.hydra_context.config_loader
+    loader.load_sweep_config = Composer(loader)  # for the launcher too
     for overrides in batch:
-        if not seen.issuperset(overrides):
-            seen.update(overrides)
-            cfg = sweeper.hydra_context.config_loader.load_sweep_config(
-                sweeper.config, list(overrides)
-            )
-            check_settings(OmegaConf.masked_copy(cfg, [k for k in cfg if k != "hydra"]), overrides)
+        cfg = loader.load_sweep_config(sweeper.config, list(overrides))
+        with open_dict(cfg):
+            del cfg["hydra"]
+        check_settings(cfg, overrides)
     print(f"Running {len(batch)} job{'s' * (len(batch) != 1)}.", flush=True)
 
 

@@ -1,0 +1,105 @@
+"""The command line: configs, help, paths as users type them, and errors."""
+
+import csv
+import json
+
+import hydra
+import numpy as np
+import pytest
+from PIL import Image
+
+from rbsam.cli import JOBS
+from rbsam.jobs import launch
+from rbsam.jobs.settings import check_settings
+
+AWKWARD = ["2024_06_01", "Line 01 (port).xtf", "R&D/Épave", "~/x", "a=b [1], it's ${c}"]
+
+
+def test_every_config_composes_and_passes_its_checks():
+    launch.register_configs()
+    unused = {path.relative_to(launch.CONF) for path in launch.CONF.glob("*/*.yaml")}
+    with hydra.initialize_config_dir(str(launch.CONF), version_base="1.3"):
+        for job in JOBS:
+            cfg = hydra.compose(job, return_hydra_config=True)
+            options = {path for path in unused if path.parent.name in cfg.hydra.runtime.choices}
+            for overrides in [[], *([f"{path.parent}={path.stem}"] for path in options)]:
+                check_settings(hydra.compose(job, overrides), overrides)
+            unused -= options
+    assert not unused
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_help_shows_a_command_and_no_hydra_internals(job, rbsam, capsys):
+    rbsam(job, "--help")
+    text = capsys.readouterr().out
+    assert f"#   rbsam {job}" in text and "defaults:" not in text
+    assert ("+sweeps=" in text) == (job in ("select", "evaluate", "train_lora"))
+
+
+def test_a_sweeps_settings_can_be_shown(rbsam, capsys):
+    rbsam("select", "-m", "+sweeps=composition", "--cfg", "job")
+    assert "kind: stratified" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("selekt", "The jobs are select, evaluate"),
+        ("select sead=1", "sead is not a setting of select. Did you mean seed?"),
+        ("select +sead=1", "Did you mean seed?"),
+        ("select ++score.esp=1", "which has score.rule, score.eps"),
+        ("select -m +score.esp=1,2", "which has score.rule, score.eps"),
+        ("select +sweep=constants", "Did you mean sweeps?"),
+        ("select data.root=x", "data.root is not a setting of the chosen data"),
+        ("select score=gte", "score=gte does not exist. Choose from gtee, local"),
+        ("select +backbone=vit_x", "Choose from vit_b, vit_h, vit_l."),
+        ("select -m score=gtee,locl", "score=locl does not exist"),
+        ("select logger=null", "Choose from none, wandb."),
+        ("evaluate repeat=b99", "repeat=b99 does not exist. Choose from all, none"),
+        ("evaluate repeat=b12", "repeat: this backbone has blocks 0 to 11"),
+        ("evaluate repeat=1", "repeat=1 does not exist"),
+        ("evaluate -m repeat=1,2", "repeat=1 does not exist"),
+        ("evaluate repeat=[1,4]", "repeat=[1,4] does not exist"),
+        ("evaluate repeat=b1 repeat.blocks=[2]", "give only one"),
+        ("evaluate fold=5", "fold must be a whole number from 0 to 4"),
+        ("select score.eps=0", "score.eps must be a number above 0; got 0."),
+        ("select score.nu=-1", "score.nu must be a number of at least 0"),
+        ("select score=median score.lam=1", "score=median means score.lam=0"),
+        ("select logger=wandb logger.images=no", "logger.images must be true or false"),
+        ("select score.eps=0.1,1", "score.eps=0.1,1 gives several values. Add -m"),
+        ("select seed=range(3)", "seed=range(3) gives several values. Add -m"),
+        ("select images/", "Cannot read 'images/'"),
+    ],
+)
+def test_a_mistake_is_named(refusal, command, message, capsys):
+    assert message in refusal(*command.split())
+    assert not capsys.readouterr().err
+
+
+@pytest.fixture
+def awkward_folders(tmp_path, monkeypatch):
+    """One image in each of AWKWARD, with the working and home folders around them."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in AWKWARD:
+        folder = tmp_path / name.removeprefix("~/")
+        folder.mkdir(parents=True)
+        pixels = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / "a.png")
+
+
+@pytest.mark.parametrize("path", AWKWARD)
+def test_a_path_works_as_typed(path, rbsam, tiny, awkward_folders):
+    folder = rbsam("select", "data=folder", f"data.root={path}", "reference.image_size=32", *tiny)
+    config = json.loads((folder / "selection.json").read_text())["config"]
+    assert config["data"]["root"] == path
+
+
+def test_paths_work_in_a_multirun(rbsam, tiny, awkward_folders, tmp_path):
+    settings = ["-m", "data=folder", "reference.image_size=32", *tiny]
+    rbsam("select", *settings, f"data.root={','.join(AWKWARD[:4])}", "hydra.sweep.dir=~/a, b")
+    rows = csv.DictReader((tmp_path / "a, b/summary.csv").read_text().splitlines())
+    assert [row["data.root"] for row in rows] == AWKWARD[:4]
+
+    folder = rbsam("select", *settings, f"data.root={AWKWARD[4]}", "seed=0,1")
+    assert json.loads((folder / "1/selection.json").read_text())["data"] == AWKWARD[4]
