@@ -194,7 +194,7 @@ def _write_overlays(run: Run, models: Comparison, table: Counts, model: str) -> 
 
 def _track(run: Run, results: dict[str, Any]) -> None:
     means = ("fold_mean", "target_mean", "pooled")
-    rows = [
+    rows: list[list[Any]] = [
         [model, rule, *(metrics[mean] for mean in means)]
         for model, by_rule in results.items()
         for rule, metrics in by_rule.items()
