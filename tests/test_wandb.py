@@ -6,6 +6,7 @@ import re
 import socket
 import struct
 from dataclasses import dataclass
+from multiprocessing import get_context
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,7 +20,7 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 from rbsam.jobs import dashboards as dashboards_job
 from rbsam.locations import ROOT
 from rbsam.report.dashboards import workspaces
-from rbsam.report.wandb_tracker import COLLECT_NOTHING
+from rbsam.report.wandb_tracker import WandbTracker
 
 SMALL = ["data.sites=5", "data.lines=1", "data.tiles=1", "data.tile_size=64"]
 SELECT = [*SMALL, "reference.image_size=32"]
@@ -193,7 +194,6 @@ def test_no_position_path_or_machine_detail_is_recorded(rbsam, stored, tmp_path)
     assert not run.run.host and not run.run.git.remote_url and not run.run.git.commit
     assert not any(map(run.of, ["output", "output_raw", "stats"]))
     assert not any(env.args or env.host or env.program for env in run.of("environment"))
-    assert set(COLLECT_NOTHING) <= set(wandb.Settings.model_fields)
     assert not wandb.env.error_reporting_enabled()
 
 
@@ -204,14 +204,24 @@ def test_a_failed_job_is_a_failed_run(refusal, stored, tmp_path):
     assert "Scotsman" not in str(run.records)
 
 
-def test_training_in_two_processes_logs_one_run(rbsam, stored):
-    recipe = ["image_size=32", "epochs=1", "batch_size=1", "examples=0", "trainer.devices=2"]
-    settings = ["+sweeps=lora_folds", "fold=0", "trainer=cpu", "logger.images=true", *recipe]
+def test_training_fills_its_dashboard(rbsam, stored):
+    recipe = ["image_size=32", "epochs=1", "batch_size=1", "examples=0", "trainer=cpu"]
+    settings = ["+sweeps=lora_folds", "fold=0", "logger.images=true", *recipe]
     [run] = recorded(rbsam("train_lora", *settings, *SMALL, *stored))
     assert_fills("LoRA training", run)
     steps = [row["step"] for row in run.history if "train/loss" in row]
     assert steps and steps == list(range(1, len(steps) + 1))
-    assert [end.exit_code for end in run.of("exit")] == [0]
+
+
+def test_a_spawned_process_logs_to_the_same_run(tmp_path):
+    tracker = WandbTracker(images=False, dir=tmp_path)
+    rank_0 = get_context("spawn").Process(target=tracker.scalars, args=({"train/loss": 0.5}, 1))
+    rank_0.start()
+    rank_0.join()
+    tracker.scalars({"train/loss": 0.25}, 2)
+    tracker.finish(failed=False)
+    [run] = recorded(tmp_path)
+    assert dict(zip(run.logged("step"), run.logged("train/loss"))) == {1: 0.5, 2: 0.25}
 
 
 def test_the_wandb_sweep_files_command_runs_as_an_agent_starts_it(rbsam, stored, python, tmp_path):

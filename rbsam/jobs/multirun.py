@@ -63,7 +63,7 @@ class Composer:
 
     def __call__(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
         keys = [override.partition("=")[0] for override in sweep_overrides]
-        numbers = dict(match.groups() for o in sweep_overrides if (match := NUMBER.fullmatch(o)))
+        numbers = {match[1]: match[2] for o in sweep_overrides if (match := NUMBER.fullmatch(o))}
         if any("{" in override for override in sweep_overrides):  # a dict may overwrite a number
             numbers = {}
         kind = tuple(key if key in numbers else o for key, o in zip(keys, sweep_overrides))

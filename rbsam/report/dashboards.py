@@ -2,6 +2,7 @@
 
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
+from wandb_workspaces.reports.v2.interface import PanelTypes
 
 from rbsam.report.wandb_tracker import STEP
 
@@ -29,9 +30,9 @@ def workspaces(entity: str, project: str) -> list[ws.Workspace]:
     ]
 
 
-def _constant_grid() -> list[wr.interface.Panel]:
+def _constant_grid() -> list[PanelTypes]:
     constants = [wr.Config(f"score.{name}") for name in ("eps", "nu", "lam")]
-    columns = [*constants, wr.SummaryMetric("selection/gap"), wr.SummaryMetric("selection/block")]
+    columns: list[wr.Config | str] = [*constants, "selection/gap", "selection/block"]
     return [
         wr.ParallelCoordinatesPlot(
             title="From constants to the selected block",
@@ -49,7 +50,7 @@ def _constant_grid() -> list[wr.interface.Panel]:
     ]
 
 
-def _reference_size() -> list[wr.interface.Panel]:
+def _reference_size() -> list[PanelTypes]:
     titles = {
         "selection/block": "Selected block",
         "selection/gap": "Gap in Q between the best two",
@@ -65,7 +66,7 @@ def _reference_size() -> list[wr.interface.Panel]:
     ]
 
 
-def _candidates() -> list[wr.interface.Panel]:
+def _candidates() -> list[PanelTypes]:
     titles = {
         "candidate/Q": "GTEE's score, without labels",
         "candidate/gain_token0": "IoU gain over SAM, token-0",
@@ -83,7 +84,7 @@ def _candidates() -> list[wr.interface.Panel]:
     ]
 
 
-def _training() -> list[wr.interface.Panel]:
+def _training() -> list[PanelTypes]:
     return [
         wr.LinePlot(title="Loss", x=STEP, y=["train/loss", "train/bce", "train/dice"]),
         wr.LinePlot(title="Learning rate", x=STEP, y=["train/lr"]),

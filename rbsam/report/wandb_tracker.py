@@ -78,7 +78,8 @@ class WandbTracker(Tracker):
         self._log(values, step)
 
     def table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        self._log({name: wandb.Table(list(header), [list(row) for row in rows])})
+        cells = [list(row) for row in rows]
+        self._log({name: wandb.Table(list(header), cells, allow_mixed_types=True)})
 
     def plot(self, name: str, path: Path) -> None:
         self._log({name: wandb.Image(str(path))})
