@@ -22,7 +22,8 @@ def test_every_config_composes_and_passes_its_checks():
         for job in JOBS:
             cfg = hydra.compose(job, return_hydra_config=True)
             options = {path for path in unused if path.parent.name in cfg.hydra.runtime.choices}
-            for overrides in [[], *([f"{path.parent}={path.stem}"] for path in options)]:
+            required = ["input=line.xtf"] if "input" in cfg else []
+            for overrides in [required, *([*required, f"{p.parent}={p.stem}"] for p in options)]:
                 check_settings(hydra.compose(job, overrides), overrides)
             unused -= options
     assert not unused

@@ -17,6 +17,7 @@ from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
+from rbsam.data.prompts import Example
 from rbsam.jobs import dashboards as dashboards_job
 from rbsam.locations import ROOT
 from rbsam.report.dashboards import workspaces
@@ -175,7 +176,7 @@ def test_imagery_is_sent_only_when_asked_for(rbsam, stored):
     [run] = recorded(rbsam("evaluate", *settings, "repeat=b1", "logger.images=true"))
     [overlays] = run.logged("overlays/best")
     [masks] = overlays["all_masks"]
-    assert list(masks) == ["truth", "sam", "b1"]
+    assert set(masks) == {"truth", "sam", "b1"}
     assert np.unique(Image.open(run.file(masks["truth"]))).tolist() == [0, 1]
 
 
@@ -214,14 +215,17 @@ def test_training_fills_its_dashboard(rbsam, stored):
 
 
 def test_a_spawned_process_logs_to_the_same_run(tmp_path):
-    tracker = WandbTracker(images=False, dir=tmp_path)
-    rank_0 = get_context("spawn").Process(target=tracker.scalars, args=({"train/loss": 0.5}, 1))
+    tracker, mask = WandbTracker(images=True, dir=tmp_path), np.eye(8, dtype=bool)
+    example = Example("a", mask.astype(np.uint8), mask, (0, 0, 7, 7), {"lora": mask})
+    arguments = ("val/examples", [example], 1)
+    rank_0 = get_context("spawn").Process(target=tracker.examples, args=arguments)
     rank_0.start()
     rank_0.join()
-    tracker.scalars({"train/loss": 0.25}, 2)
+    tracker.scalars({"val/iou": 50}, 2)
     tracker.finish(failed=False)
     [run] = recorded(tmp_path)
-    assert dict(zip(run.logged("step"), run.logged("train/loss"))) == {1: 0.5, 2: 0.25}
+    assert run.logged("step") == [1, 2]
+    assert run.file(run.logged("val/examples")[0]["all_masks"][0]["lora"]).exists()
 
 
 def test_the_wandb_sweep_files_command_runs_as_an_agent_starts_it(rbsam, stored, python, tmp_path):

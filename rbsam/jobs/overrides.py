@@ -32,7 +32,8 @@ NOT_A_NAME = re.compile(r"^\[.*\]$|(?<![^,])(?:-?[\d.]+|null|true|false)(?![^,])
 
 def prepare(arguments: Sequence[str]) -> list[str]:
     """Hydra's arguments: settings first, then flags, since argparse cannot have them mixed."""
-    settings, flags = [], []
+    settings: list[str] = []
+    flags: list[str] = []
     for previous, argument in zip(["", *arguments], arguments):
         is_flag = argument.startswith("-") or previous in FLAGS_WITH_VALUES
         if argument not in MULTIRUN_FLAGS:

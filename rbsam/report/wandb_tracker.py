@@ -73,6 +73,12 @@ class WandbTracker(Tracker):
         for curves, x in {"train/*": STEP, "val/*": STEP, "candidate/*": "candidate/block"}.items():
             self.run.define_metric(curves, step_metric=x)
         self.url = None if self.run.offline or self.run.disabled else self.run.url
+        self.files = self.run.dir
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In another process, the client would write pictures to ./wandb, and never send them.
+        os.environ["WANDB_X_FILES_DIR"] = state["files"]
+        self.__dict__.update(state)
 
     def scalars(self, values: Mapping[str, float], step: int | None = None) -> None:
         self._log(values, step)
