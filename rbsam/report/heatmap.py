@@ -1,36 +1,51 @@
 """The paper's heat map of image scores."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.image import BboxImage
+from matplotlib.patches import Rectangle
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from rbsam.gtee.score import Selection
 
+LEFT, WIDTH = 0.06, 0.73  # of the map, as shares of the figure's width
+
 
 def heat_map(selection: Selection, title: str) -> Figure:
-    """q for each block (rows) and reference image (columns), with Q beside each row."""
+    """q for each block (rows) and reference image (columns), with Q beside each row.
+
+    Every job of a sweep draws one, so it does without Axes, which would add a third to its cost.
+    """
     q = selection.q.T
     blocks, images = q.shape
     height = 1.3 + 0.22 * blocks
-    # Margins are fixed: an automatic layout would draw everything twice, in every job of a sweep.
     figure = Figure(figsize=(9, height))
-    bottom, rise = 0.55 / height, 1 - 0.95 / height
-    axes = figure.add_axes((0.06, bottom, 0.73, rise))
+    inch = 1 / height
+    bottom, rise = 0.55 * inch, 1 - 0.95 * inch
     limit = np.quantile(np.abs(q), 0.98) or 1.0  # a few huge scores must not wash out the rest
-    extent = (0.5, images + 0.5, blocks - 0.5, -0.5)
-    picture = axes.imshow(
-        q, "RdBu", aspect="auto", interpolation="nearest", vmin=-limit, vmax=limit, extent=extent
-    )
-    axes.set_yticks([])
-    axes.set_xticks(sorted({1, *np.linspace(0, images, 5).round().astype(int)} - {0}))
-    axes.set_xlabel("Reference image")
-    figure.text(0.06, 1 - 0.28 / height, title, size=11, parse_math=False)
+    _paint(figure, q / limit, (LEFT, bottom, WIDTH, rise))
+    _paint(figure, np.linspace([1], [-1], 64), (0.9, bottom, 0.016, rise))
+
+    figure.text(LEFT, 1 - 0.28 * inch, title, size=11, parse_math=False)
+    figure.text(0.845, 1 - 0.33 * inch, "Q", ha="center")
+    figure.text(0.908, 1 - 0.33 * inch, "q", ha="center")
+    figure.text(LEFT + WIDTH / 2, 0.12 * inch, "Reference image", ha="center")
+    for image in {1, *np.linspace(0, images, 5).round().astype(int)} - {0}:
+        figure.text(LEFT + WIDTH * (image - 0.5) / images, 0.36 * inch, str(image), ha="center")
+    for share, value in ((0, -limit), (0.5, 0), (1, limit)):
+        figure.text(0.922, bottom + rise * share, f"{value:.2g}", va="center")
     for block, score in enumerate(selection.scores):
         y = bottom + rise * (1 - (block + 0.5) / blocks)
         weight = "bold" if block == selection.block else "normal"
         figure.text(0.053, y, f"B{block}", ha="right", va="center", weight=weight)
         figure.text(0.875, y, f"{score:+.3f}", ha="right", va="center", weight=weight)
-    figure.text(0.845, 1 - 0.33 / height, "Q", ha="center")
-    figure.text(0.908, 1 - 0.33 / height, "q", ha="center")
-    scale = figure.add_axes((0.9, bottom, 0.016, rise))
-    figure.colorbar(picture, scale, ticks=[-limit, 0, limit], format="%.2g")
     return figure
+
+
+def _paint(figure: Figure, values: np.ndarray, bounds: tuple[float, float, float, float]) -> None:
+    """`values` in a frame, from red at -1 to blue at 1."""
+    place = TransformedBbox(Bbox.from_bounds(*bounds), figure.transFigure)
+    colours = colormaps["RdBu"]((values + 1) / 2, bytes=True)
+    figure.add_artist(BboxImage(place, data=colours, interpolation="nearest"))
+    figure.add_artist(Rectangle(bounds[:2], *bounds[2:], fill=False, linewidth=0.8))
