@@ -7,7 +7,7 @@ import argparse
 import resource
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,7 +44,7 @@ def synthetic_evidence(images: int = 1000, targets: int = 1320, sites: int = 25)
     )
 
     def first(n: int) -> Components:
-        return Components(pool.images[:n], pool.g_local[:n], pool.D[:n], pool.M[:n])
+        return Components(*(column[:n] for column in astuple(pool)[:5]))
 
     # Counts follow from the pixels that each model changes, so that the two agree.
     site = np.arange(targets) % sites

@@ -38,7 +38,7 @@ def gather(shelf: Shelf, stock: Stock) -> Evidence:
     no_selection = Missing("The reference images have not been measured.", run("select"))
     no_pool = Missing("The whole reference pool has not been measured.", run("select", pool))
     no_candidates = unscored("Not every candidate has been scored.", run("evaluate", "repeat=all"))
-    no_runs = Missing("These studies run a model, once all else is measured.", everything)
+    no_runs = Missing("The model must be run afresh, once all else is measured.", everything)
     return Evidence(
         data=shelf.dataset.name,
         simulated=shelf.dataset.simulated,

@@ -72,7 +72,7 @@ class Shelf:
     def selection(self) -> Selection | None:
         """The choice, if the reference images are stored."""
         table = self.reference.stored()
-        return table and select(table, self.score, self.cfg.seed)
+        return select(table, self.score, self.cfg.seed) if table else None
 
     def stock(self) -> Stock:
         """Read the store. While no selection is there, the block is the paper's."""
@@ -88,7 +88,7 @@ class Shelf:
             prompts=self.prompts(block).stored() if self.has_targets else None,
             comparator=[part.stored() for part in self.comparator()],
             timings=self.cost(block).stored(),
-            twice=selection and self.twice().stored(selection.components),
+            twice=self.twice().stored(selection.components) if selection else None,
         )
 
     def counts(self, block: int | None = None) -> Counts | None:
@@ -140,9 +140,8 @@ class Shelf:
 def note_checkpoint(lab: Lab) -> None:
     """Let the report of another backbone find these weights' rows, wherever the file lies."""
     found = lab.checkpoint
-    lab.store.write(
-        digest("checkpoints", 1, found.name), {found.digest: [found.depth, found.width]}
-    )
+    description = [found.digest, found.depth, found.width]
+    lab.store.write(digest("checkpoints", 1, found.name), {found.digest: description})
 
 
 def _known_checkpoints(store: Store, name: str, repo: str) -> list[Checkpoint]:
@@ -152,7 +151,7 @@ def _known_checkpoints(store: Store, name: str, repo: str) -> list[Checkpoint]:
     def unknown() -> NoReturn:
         raise LookupError
 
-    known = [[key, *sizes] for key, sizes in store.read(digest("checkpoints", 1, name)).items()]
+    known = list(store.read(digest("checkpoints", 1, name)).values())
     if isinstance(cached := try_to_load_from_cache(repo, WEIGHTS_FILE), str):
         with suppress(LookupError):
             known.insert(0, store.remember(Path(cached), "weights", unknown))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import yaml
 
+from rbsam.data.samples import FOLDS
 from rbsam.report import on_accuracy, on_cost, on_selection, on_worth
 from rbsam.report.document import Section
 from rbsam.report.evidence import Evidence, Missing
@@ -70,6 +71,7 @@ class Report:
 
     headline: str
     findings: list[str]
+    published: str  # the paper's own conclusion, on its data
     cautions: list[str]
     studies: list[Study]
     gaps: list[Gap]
@@ -77,7 +79,8 @@ class Report:
 
 def build_report(e: Evidence) -> Report:
     """Make every study that the evidence supports."""
-    studies, gaps = [], {}
+    studies = []
+    gaps: dict[str, Gap] = {}
 
     def leave_out(what: str, missing: Missing) -> None:
         gap = gaps.setdefault(missing.reason, Gap(missing.reason, missing.commands, []))
@@ -93,14 +96,14 @@ def build_report(e: Evidence) -> Report:
             studies.append(Study(make.__name__, chapter, title, section))
             for lack in section.lacks:
                 leave_out(f"{title} (in part)", lack)
-    if e.data == PAPER_DATA:
-        _add_published(studies, e.backbone)
+    theirs = _add_published(studies, e.backbone) if e.data == PAPER_DATA else ""
     found = {study.name: study.section.finding for study in studies}
     findings = [found[name] for name in CONCLUSION if name in found]
-    return Report(_headline(e), findings, _cautions(e), studies, list(gaps.values()))
+    return Report(_headline(e), findings, theirs, _cautions(e), studies, list(gaps.values()))
 
 
-def _add_published(studies: list[Study], backbone: str) -> None:
+def _add_published(studies: list[Study], backbone: str) -> str:
+    """Give the sections the paper's figures, and return its conclusion."""
     text = Path(__file__).with_name("published.yaml").read_text(encoding="utf-8")
     paper = yaml.load(text, yaml.BaseLoader)  # as text, so that 26.60 keeps its zero
     for published in (paper[key] for key in (backbone, "all") if key in paper):
@@ -108,23 +111,19 @@ def _add_published(studies: list[Study], backbone: str) -> None:
             section.published = published["notes"].get(name, section.published)
             for table in section.tables:
                 table.published = published["tables"].get(table.name, table.published)
+    return paper.get(backbone, {}).get("conclusion", "")
 
 
 def _headline(e: Evidence) -> str:
-    """A gain or a loss is claimed only where every interval, under both rules, agrees."""
+    """A gain or a loss is claimed only on five folds, where every interval of both rules agrees."""
     if isinstance(e.counts, Missing):
         if isinstance(e.selection, Missing):
             return "Nothing has been measured on this data yet."
         return f"GTEE selects block B{e.block}. Its effect on the masks has not been measured."
     by_rule = [differences(e.counts, e.model, rule, seed=e.seed) for rule in RULES]
-    intervals = [gain for means in by_rule for gain in means.values()]
-    signs = {
-        (gain.low > 0) - (gain.high < 0)
-        for gain in intervals
-        if gain.low is not None and gain.high is not None
-    }
+    signs = {gain.sign for means in by_rule for gain in means.values() if gain.low is not None}
     token_0, best = (means["fold_mean"].mean for means in by_rule)
-    if signs in ({1}, {-1}):
+    if signs in ({1}, {-1}) and len(set(e.counts.folds)) == FOLDS:
         return (
             f"Repeating block B{e.block} {'raises' if best > 0 else 'lowers'} IoU by "
             f"{abs(best):.1f} points with best-score masks, and by {abs(token_0):.1f} with token-0."

@@ -25,6 +25,7 @@ class Value:
 
 
 Cell = str | int | Value
+Rows = dict[str, Sequence[Cell]]  # by label
 
 
 def values(numbers: Iterable[Any], spec: str = ".2f") -> list[Value]:

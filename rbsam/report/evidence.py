@@ -13,6 +13,7 @@ from rbsam.studies.candidates import candidate_gains
 from rbsam.tables import Components, Counts
 
 T = TypeVar("T")
+UNKNOWN = "No {} are known. Name them with data.table or data.pattern."
 
 
 class Missing(Exception):
@@ -83,7 +84,7 @@ class Evidence:
 def several(units: np.ndarray | None, name: str) -> np.ndarray:
     """The folds or sites of a table, for a study that compares them."""
     if units is None:
-        raise Missing(f"No {name} are known. Name them with data.table or data.pattern.")
+        raise Missing(UNKNOWN.format(name))
     if len(np.unique(units)) < 2:
         raise Missing(f"The images must come from two {name} or more.")
     return units

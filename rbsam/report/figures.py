@@ -51,9 +51,10 @@ def score_against_iou(data: str, scores: np.ndarray, gains: np.ndarray, block: i
     colours = np.where(np.arange(len(scores)) == block, ORANGE, BLUE)
     for axes, rule, gain in zip(panels, RULE_NAMES, gains.T):
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.scatter(scores, gain, c=colours, s=24, zorder=2)
-        for index, point in enumerate(zip(scores, gain)):
-            axes.annotate(f"B{index}", point, (4, 3), textcoords="offset points", size=8)
+        for index in np.argsort(np.arange(len(scores)) == block):  # the choice lies on top
+            at, layer = (scores[index], gain[index]), 2 + len(axes.texts)
+            axes.plot(*at, "o", color=colours[index], mec="white", ms=14, zorder=layer)
+            axes.text(*at, index, ha="center", va="center", size=7.5, color="white", zorder=layer)
         axes.set(title=rule, xlabel="GTEE score Q", xmargin=0.1, ymargin=0.1)
     panels[0].set_ylabel("IoU gain over SAM (points)")
     return figure
@@ -120,7 +121,7 @@ def example_sheet(data: str, examples: Sequence[Example]) -> Figure:
         axes = figure.add_axes(
             (0, top / figure.get_figheight(), 1, height / figure.get_figheight())
         )
-        axes.imshow(sheet, interpolation="none")
+        axes.imshow(sheet, interpolation="lanczos")
         axes.set_title(f"{data}: {example.name}", loc="left", pad=2, size=8.5, color="#5b6770")
         axes.set_axis_off()
     return figure

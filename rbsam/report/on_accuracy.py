@@ -11,6 +11,7 @@ from rbsam.report.document import (
     RULE_NAMES,
     Cell,
     Plot,
+    Rows,
     Section,
     Table,
     points,
@@ -74,7 +75,7 @@ def main(e: Evidence) -> Section:
 
 def _tests(e: Evidence, unit: str, gained: np.ndarray) -> Section:
     tests, n = [paired_test(column, unit, e.seed) for column in gained.T], len(gained)
-    rows: dict[str, list] = {
+    rows: Rows = {
         "Mean gain": points(test.interval.mean for test in tests),
         "Standard deviation": values(test.sd for test in tests),
         "95% interval": [bounds(test.interval) for test in tests],
@@ -203,7 +204,7 @@ def energy_by_image(e: Evidence) -> Section:
     drops, gained = energy_drop(table, e.model, table.images), gains(table, e.model, table.images)
     fallen = gained[drops > 0]
     up, down = (fallen > 0).sum(axis=0).tolist(), (fallen < 0).sum(axis=0).tolist()
-    rows: dict[str, list] = {
+    rows: Rows = {
         "Images whose energy falls": [f"{len(fallen)} of {len(drops)}"] * 2,
         "Of those, IoU rises": up,
         "Of those, IoU falls": down,

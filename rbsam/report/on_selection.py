@@ -7,8 +7,8 @@ import numpy as np
 
 from rbsam.gtee.score import RESAMPLES, Score
 from rbsam.report import figures
-from rbsam.report.document import BEST, Cell, Plot, Section, Table, Value, points
-from rbsam.report.evidence import Evidence, Missing, need, several
+from rbsam.report.document import BEST, Plot, Rows, Section, Table, Value, points
+from rbsam.report.evidence import UNKNOWN, Evidence, Missing, need, several
 from rbsam.report.heatmap import heat_map
 from rbsam.studies import stability
 from rbsam.studies.candidates import ranks
@@ -33,7 +33,7 @@ def selection(e: Evidence) -> Section:
     """Every candidate's score on the reference images."""
     chosen = need(e.selection)
     Q, positive, runner_up = chosen.scores, (chosen.q > 0).sum(axis=0).tolist(), chosen.ranking[1]
-    rows = {
+    rows: Rows = {
         f"B{b}": [Value(Q[b], "+.4f"), positive[b], Value(100 * chosen.votes[b], ".1f")]
         for b in chosen.ranking
     }
@@ -55,16 +55,16 @@ def score_rules(e: Evidence) -> Section:
     """The five score rules' choices and, given labels, what each is worth."""
     choices = stability.score_rules(need(e.selection).components, e.score)
     header = ["Rule", "Choice"]
-    rows: dict[str, list[Cell]] = {SCORE_NAMES[rule]: [f"B{b}"] for rule, b in choices.items()}
+    rows: Rows = {SCORE_NAMES[rule]: [f"B{b}"] for rule, b in choices.items()}
     caption = f"The choice of each rule, with {CONSTANTS} = {constants_of(e.score)}."
     if not isinstance(e.candidates, Missing):
         gains = e.candidate_gains()
         header += ["IoU change", "Rank"]
         caption += f" IoU is best-score, against SAM; the rank is among {len(gains)} candidates."
-        for row, block in zip(rows.values(), choices.values()):
-            row += [*points([gains[block, BEST]]), int(ranks(gains)[block, BEST])]
+        for name, b in zip(rows, choices.values()):
+            rows[name] = [f"B{b}", *points([gains[b, BEST]]), int(ranks(gains)[b, BEST])]
     return Section(
-        f"{list(choices.values()).count(e.block)} of the five score rules select B{e.block}.",
+        f"B{e.block} is selected by {list(choices.values()).count(e.block)} of the 5 score rules.",
         [Table("score_rules", caption, header, rows)],
         lacks=[e.candidates] if isinstance(e.candidates, Missing) else [],
     )
@@ -76,7 +76,7 @@ def reference_size(e: Evidence) -> Section:
     if len(found) < 2:
         raise Missing(f"A pool of {found[0].size} images is too small to vary the size.")
     rates = [100 * at.shares[e.block] for at in found]
-    rows = {
+    rows: Rows = {
         str(at.size): [f"B{at.block}", Value(at.gap, ".4f"), Value(rate, ".1f")]
         for at, rate in zip(found, rates)
     }
@@ -101,13 +101,15 @@ def reference_size(e: Evidence) -> Section:
 
 def composition(e: Evidence) -> Section:
     """Uniform reference sets against sets that hold every site."""
+    if need(e.selection).components.sites is None:  # said before the pool is asked for
+        raise Missing(UNKNOWN.format("sites"))
     pool = need(e.pool)
     sites, q = several(pool.sites, "sites"), e.score.image_scores(pool)
     size, count = stability.draw_size(len(q), len(need(e.selection).q)), len(np.unique(sites))
     if size < count:
         raise Missing(f"A set of {size} images cannot hold all {count} sites.")
     uniform, stratified = (stability.shares(q, e.score, size, e.seed, by) for by in (None, sites))
-    rows = {
+    rows: Rows = {
         name: [Value(100 * shares[e.block], ".1f"), f"B{shares.argmax()}"]
         for name, shares in (("Uniform", uniform), ("Stratified by site", stratified))
     }
@@ -124,7 +126,7 @@ def constants(e: Evidence) -> Section:
     """The choice over the grid of 125 constants."""
     choices = stability.constant_grid(need(e.selection).components)
     usual = choices[..., GRID["lam"].index(0.25)]
-    rows = {
+    rows: Rows = {
         f"B{block}": [count, Value(100 * count / choices.size, ".1f"), int((usual == block).sum())]
         for block, count in Counter(choices.ravel().tolist()).most_common()
     }

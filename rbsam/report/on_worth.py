@@ -12,6 +12,7 @@ from rbsam.report.document import (
     RULE_NAMES,
     Cell,
     Plot,
+    Rows,
     Section,
     Table,
     points,
@@ -27,14 +28,15 @@ from rbsam.studies.stability import DRAWS, draw_size, shares
 from rbsam.studies.statistics import spearman
 
 
-def _worth_rows(picks: str, merits: np.ndarray) -> dict[str, list]:
+def _worth_rows(picks: str, merits: np.ndarray) -> Rows:
     gain, gap, top_three = merits
-    rows = {
-        f"{picks}: gain over a random pick": points(gain),
+    rows: Rows = (
+        {} if picks == "Random pick" else {f"{picks}: gain over a random pick": points(gain)}
+    )
+    return rows | {
         f"{picks}: gap to the best": values(gap),
         f"{picks}: in the top three (%)": values(top_three, ".1f"),
     }
-    return dict(list(rows.items())[1:]) if picks == "Random pick" else rows
 
 
 def score_against_iou(e: Evidence) -> Section:
@@ -42,7 +44,7 @@ def score_against_iou(e: Evidence) -> Section:
     gains, chosen = e.candidate_gains(), need(e.selection)
     only, rank = np.eye(len(gains)), ranks(gains)[e.block].tolist()
     gain, gap, _ = worth(gains, only[e.block])
-    rows: dict[str, list] = {
+    rows: Rows = {
         "Spearman of Q and IoU": values((spearman(chosen.scores, g) for g in gains.T), "+.3f"),
         "Rank of the choice": [f"{place} of {len(gains)}" for place in rank],
         "Gain over a random pick": points(gain),
@@ -58,11 +60,12 @@ def score_against_iou(e: Evidence) -> Section:
     each = {f"B{b}": [*values([chosen.scores[b]], "+.4f"), *points(g)] for b, g in enumerate(gains)}
     header = ["Block", "Q", *(f"{rule} gain" for rule in RULE_NAMES)]
     draw = partial(figures.score_against_iou, e.data, chosen.scores, gains, e.block)
+    short = f", and {gap[BEST]:.2f} short of the best" if gap[BEST] else ""
     return Section(
         f"By best-score IoU, B{e.block} ranks {rank[BEST]} of {len(gains)} candidates: "
-        f"{gain[BEST]:+.2f} points against a random pick, and {gap[BEST]:.2f} short of the best.",
+        f"{gain[BEST]:+.2f} points against a random pick{short}.",
         [
-            Plot("score_against_iou", f"Q against the gain in IoU. B{e.block} is orange.", draw),
+            Plot("score_against_iou", f"Each candidate by its number. B{e.block} is orange.", draw),
             rule_table("score_against_iou", caption, rows),
             Table("candidates", "Each candidate's Q and gain over SAM.", header, each, folded=True),
         ],
@@ -76,7 +79,8 @@ def left_out(e: Evidence) -> Section:
     several(table.sites, "sites")
     pool, size = need(e.pool), len(need(e.selection).q)
     several(pool.sites, "sites")
-    found, rows = leave_one_site_out(pool, table, e.score, size, e.seed), {}
+    found = leave_one_site_out(pool, table, e.score, size, e.seed)
+    rows: Rows = {}
     for picks, merits in (("Prefix", found.prefix), ("Draws", found.drawn)):
         gain, *others = _worth_rows(picks, merits.mean(axis=0)).items()
         intervals = [bounds(bootstrap(g, "site", seed=e.seed)) for g in merits[:, 0].T]
@@ -92,7 +96,7 @@ def left_out(e: Evidence) -> Section:
             Table("left_out_choices", "What the prefixes select.", ["Choice", "Sites"], choices),
         ],
         [
-            f"A prefix is the first {size} images that remain in the pool. Draws are {DRAWS} "
+            f"A prefix is the first images that remain in the pool, up to {size}. Draws are {DRAWS} "
             "uniform sets of as many (or of half, where no more remain), averaged by site first. "
             f"Intervals are of the gain, from {RESAMPLES} resamples of the sites."
         ],
@@ -121,7 +125,7 @@ def backbones(e: Evidence) -> Section:
     found = [backbone for backbone in e.backbones if isinstance(backbone, Backbone)]
     if not found:
         need(e.selection)
-    rows: dict[str, list[Cell]] = {}
+    rows: Rows = {}
     for name, score, block, table in found:
         scored: list[Cell] = [NONE] * 3
         if table:

@@ -60,7 +60,7 @@ def _plain(cell: object) -> object:
 
 
 def latex(table: Table, data: str) -> str:
-    """The table as a float. It needs the booktabs package."""
+    """The table as a float. It needs the packages booktabs and graphicx."""
     escapes = str.maketrans(LATEX)
     header, *rows = (
         " & ".join(str(cell).translate(escapes) for cell in row) + r" \\" for row in table.flat()
@@ -69,9 +69,10 @@ def latex(table: Table, data: str) -> str:
     lines = [
         *(r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}"),
         rf"\label{{tab:{table.name}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # only if too wide
         rf"\begin{{tabular}}{{l{'r' * (len(table.flat()[0]) - 1)}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-        *(r"\end{tabular}", r"\end{table}", ""),
+        *(r"\end{tabular}}", r"\end{table}", ""),
     ]
     return "\n".join(lines)
 
@@ -85,5 +86,5 @@ def _write_figure(folder: Path, plot: Plot) -> str:
         figure = plot.draw()
         figure.savefig(picture, dpi=DPI, pil_kwargs={"quality": 88})
         figure.set_layout_engine("none")  # the first drawing has settled it
-        figure.savefig(picture.with_suffix(".pdf"), metadata={"CreationDate": None})
+        figure.savefig(picture.with_suffix(".pdf"), dpi=DPI, metadata={"CreationDate": None})
     return f"data:image/{kind};base64,{base64.b64encode(picture.read_bytes()).decode()}"

@@ -3,11 +3,13 @@
 version: 1
 
 vit_b:
+  conclusion: >-
+    The paper selects B1, and reports gains of 5.25 points with best-score masks and 5.66 with
+    token-0.
   notes:
     main: >-
-      Table 1. Its boxes are not quite tight, in a way that it does not state. With tight boxes, as
-      here, it reports a best-score IoU of 27.23 for SAM and 32.45 for B1. Its folds cannot be
-      recovered exactly.
+      Table 1, whose boxes it does not specify fully. With tight boxes, as here, it reports a
+      best-score IoU of 27.23 for SAM and 32.45 for B1. Its folds cannot be recovered exactly.
     fold_tests: Section 4.2.
     site_tests: Section 4.2.
     examples: Figure 4.
@@ -16,12 +18,12 @@ vit_b:
     score_rules: Table 2.
     reference_size: Table 3 and Figure 5.
     composition: Section 4.4.
-    constants: Section 4.4.
+    constants: Section 4.4. There B1 is selected under 76% of the settings, and B10 under 24%.
     score_against_iou: Section 4.2.
-    left_out: Section 4.2.
+    left_out: Section 4.2. There B1 is selected for all 25 sites.
     fixed_repeats: Section 4.3.
     energy_by_fold: Table 6. There the energy falls by 8.64 to 12.51% in each of its own folds.
-    energy_by_image: Table 7.
+    energy_by_image: Table 7. Its text leaves open which images its correlation covers.
     cost: Table 5. It times an RTX 4070 Ti, with selection in fp16 and the rest in TF32.
     repeatability: Section 4.5.
   tables:

@@ -43,6 +43,11 @@ class Interval:
     high: float | None
     resampled: str  # such as "5 folds"
 
+    @property
+    def sign(self) -> int:
+        """1 if the whole interval lies above zero, -1 if below, else 0."""
+        return 0 if self.low is None or self.high is None else (self.low > 0) - (self.high < 0)
+
     def __str__(self) -> str:
         bounds = "" if self.low is None else f" [{self.low:+.2f}, {self.high:+.2f}]"
         return f"{self.mean:+.2f}{bounds}"

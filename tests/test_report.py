@@ -1,0 +1,154 @@
+"""`rbsam report`, with the tiny SAM on a small demo."""
+
+import csv
+import json
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+
+from rbsam.data.images import write_png
+from rbsam.jobs import report
+from rbsam.measure.cost import executions
+from rbsam.model.repeats import SAM, candidates
+
+DEMO = ["data.sites=4", "data.lines=2", "data.tiles=1", "data.tile_size=64"]
+SELECTION_STUDIES = {"selection", "score_rules", "reference_size", "constants", "backbones"}
+
+
+@pytest.fixture
+def small(tiny):
+    return [*tiny, *DEMO, "reference.image_size=64", "image_size=64", "trainer=cpu"]
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing is most of a small report's time."""
+    monkeypatch.setattr("rbsam.report.page._write_figure", lambda folder, plot: "")
+
+
+def outcome(folder):
+    return json.loads((folder / "report.json").read_text(encoding="utf-8"))
+
+
+def table(folder, name):
+    with (folder / "tables" / f"{name}.csv").open(encoding="utf-8") as file:
+        return {next(iter(row.values())): row for row in csv.DictReader(file)}
+
+
+def commands(folder, reason):
+    [gap] = [gap for gap in outcome(folder)["left_out"] if reason in gap["reason"]]
+    return [shlex.split(command)[1:] for command in gap["commands"]]
+
+
+def test_a_first_report_measures_and_a_second_needs_no_torch(rbsam, small, python, tmp_path):
+    first = rbsam("report", *small)
+    assert len(outcome(first)["findings"]) == 18  # sets of 3 images cannot hold 4 sites
+    assert (first / "figures" / "examples.pdf").read_bytes().startswith(b"%PDF")
+    assert "simulated" in (first / "tables" / "main.tex").read_text(encoding="utf-8")
+    assert table(first, "repeatability")["First and second run"]["Identical scores"] == "20 of 20"
+    cost = table(first, "cost")
+    assert cost["Exhaustive evaluation"]["Models that need labels"] == "5"
+    assert float(cost["Selection"]["Peak (GiB)"]) > 0
+
+    # The stored masks and the stored counts tell the same story, and so does evaluate.
+    gain = float(table(first, "fold_tests")["Mean gain"]["Token-0"])
+    assert float(table(first, "pixels")["All changed"]["Token-0 points"]) == pytest.approx(gain)
+    _, repeat = json.loads((rbsam("evaluate", *small) / "metrics.json").read_text())[
+        "models"
+    ].values()
+    assert repeat["token0"]["difference"]["fold_mean"]["mean"] == pytest.approx(gain)
+
+    script = "import sys; from rbsam.cli import main; main(); assert 'torch' not in sys.modules"
+    python("-c", script, "report", *small, "measure=all", f"hydra.run.dir={tmp_path / 'second'}")
+    assert outcome(tmp_path / "second")["findings"] == outcome(first)["findings"]
+    for name in (path.stem for path in first.glob("tables/*.csv")):
+        assert table(tmp_path / "second", name) == table(first, name)
+
+
+def test_the_printed_commands_supply_what_is_left_out(rbsam, small, tmp_path, undrawn):
+    settings = [*small, "measure=none", f"cache_dir={tmp_path / 'R&D (Épave)'}", "reference.size=3"]
+    folder = rbsam("report", *settings)
+    assert outcome(folder)["findings"] == {}
+    for reason, study in [
+        ("reference images", "selection"),
+        ("the selected block", "main"),
+        ("whole reference pool", "reference_size"),
+        ("every candidate", "fixed_repeats"),
+    ]:
+        assert study not in outcome(folder)["findings"]
+        [command] = commands(folder, reason)
+        rbsam(*command)
+        folder = rbsam("report", *settings)
+        assert study in outcome(folder)["findings"]
+    assert commands(folder, "LoRA")[0][-2:] == ["-m", "+sweeps=lora_folds"]
+
+
+def test_auto_keeps_to_its_budget(rbsam, small, monkeypatch, capsys, undrawn):
+    monkeypatch.setattr(report, "BUDGET", 0)
+    assert outcome(rbsam("report", *small))["findings"] == {}
+    assert "would take about" in capsys.readouterr().out
+    assert "cost" in outcome(rbsam("report", *small, "measure=all"))["findings"]
+
+
+def test_a_folder_without_masks_gives_the_selection_studies(
+    rbsam, tiny, tmp_path, model_runs, undrawn
+):
+    for index, grey in enumerate(np.random.default_rng(0).integers(256, size=(7, 32, 32))):
+        write_png(tmp_path / "survey" / f"{index}.png", grey.astype(np.uint8))
+    settings = [*tiny, "data=folder", f"data.root={tmp_path / 'survey'}", "reference.image_size=32"]
+    rbsam("select", *settings)
+    model_runs.clear()
+    found = outcome(rbsam("report", *settings))
+    assert set(found["findings"]) == {*SELECTION_STUDIES, "repeatability"}
+    assert "The data has no masks." in [gap["reason"] for gap in found["left_out"]]
+    # Five stored images really ran twice more; the rest is the probe of this machine.
+    assert len(model_runs) == 2 * 5 * executions([SAM, *candidates(4)], 4) + 4
+
+
+@pytest.mark.parametrize(("filled", "study"), [(0, "selection"), (255, "energy_by_image")])
+def test_one_image_is_enough_for_a_report(rbsam, small, tmp_path, filled, study):
+    write_png(tmp_path / "one/images/a.png", np.zeros((13, 40), np.uint8))
+    write_png(tmp_path / "one/masks/a.png", np.full((13, 40), filled, np.uint8))
+    settings = [setting for setting in small if setting not in DEMO]
+    found = outcome(rbsam("report", *settings, "data=folder", f"data.root={tmp_path / 'one'}"))
+    assert study in found["findings"] and "fold_tests" not in found["findings"]
+
+
+def test_work_counts_a_shared_prefix_once():
+    assert executions([SAM, *candidates(12)], 12) == 90
+    assert executions([SAM, (1,)], 12) == 23
+
+
+def test_the_comparator_needs_every_fold(rbsam, small, tmp_path, undrawn):
+    training = [s for s in small if not s.startswith(("reference", "image_size"))]
+    scores = []
+    rbsam("evaluate", *small)
+    for fold in range(5):
+        if fold == 4:
+            assert "SonarSAM-LoRA" not in table(rbsam("report", *small, "measure=none"), "main")
+        trained = rbsam("train_lora", *training, "image_size=32", "epochs=1", f"fold={fold}")
+        scores.append(json.loads((trained / "metrics.json").read_text())["models"]["lora"])
+    folder = rbsam("report", *small, "measure=none")
+    shown = float(table(folder, "main")["SonarSAM-LoRA"]["Token-0 IoU"])
+    assert shown == pytest.approx(np.mean([score["token0"]["pooled"] for score in scores]))
+    assert "scored at 32 px" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_other_backbones_come_from_the_store(rbsam, small, tiny_weights, tmp_path, undrawn):
+    weights = shutil.copy(tiny_weights, tmp_path / "large.safetensors")
+    large = [*small, "backbone=vit_l", f"backbone.weights={weights}"]
+    rbsam("evaluate", *large, "repeat=all")
+    rbsam("select", *[setting for setting in large if not setting.startswith("image_size")])
+    own = table(rbsam("report", *large, "measure=none"), "backbones")
+    weights.unlink()
+    folder = rbsam("report", *small, "measure=none", "examples=0")
+    assert table(folder, "backbones")["vit_l"] == own["vit_l"]
+    assert own["vit_l"]["Rank"].endswith("of 4") and "(1, 0.01, 4)" in own["vit_l"].values()
+    assert commands(folder, "vit_h")[1][-2:] == ["backbone=vit_h", "repeat=all"]
+    assert "data:image/jpeg" not in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_measure_is_checked(refusal):
+    assert "auto, all, none" in refusal("report", "measure=yes")
