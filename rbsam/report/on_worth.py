@@ -96,9 +96,9 @@ def left_out(e: Evidence) -> Section:
             Table("left_out_choices", "What the prefixes select.", ["Choice", "Sites"], choices),
         ],
         [
-            f"A prefix is the first images that remain in the pool, up to {size}. Draws are {DRAWS} "
-            "uniform sets of as many (or of half, where no more remain), averaged by site first. "
-            f"Intervals are of the gain, from {RESAMPLES} resamples of the sites."
+            f"A prefix is the first images that remain in the pool, up to {size}. Draws are "
+            f"{DRAWS} uniform sets of as many (or of half, where no more remain), averaged by site "
+            f"first. Intervals are of the gain, from {RESAMPLES} resamples of the sites."
         ],
     )
 
