@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import yaml
 from numpy.typing import ArrayLike
 
+from rbsam.data.files import user_path
 from rbsam.data.images import to_grey
 from rbsam.data.samples import Sample
 from rbsam.errors import UserError
@@ -68,11 +68,11 @@ def load_predictor(
     from rbsam.model.predictor import Predictor
 
     lab, facts = _open_lab(backbone, weights, device, cache_dir)
-    trained = open_adapter(Path(adapter).expanduser(), lab.checkpoint) if adapter else None
+    trained = open_adapter(user_path(adapter), lab.checkpoint) if adapter else None
     if isinstance(repeat, str) and repeat == "paper":
         repeat = trained.provenance.repeat if trained else facts["block"]
     blocks = as_repeat(repeat, lab.checkpoint.depth)
-    return Predictor.load(lab.checkpoint.path, blocks, image_size, trained, device)
+    return Predictor.load(lab.checkpoint.path, blocks, image_size, trained, str(device))
 
 
 def segment(
@@ -90,7 +90,7 @@ def segment(
 
 def _sample(index: int, image: Image) -> Sample:
     if isinstance(image, str | os.PathLike):
-        path = Path(image).expanduser()
+        path = user_path(image)
         if not path.is_file():
             raise UserError(f"{path} is not a file.")
         return Sample(str(path), path)
@@ -109,8 +109,8 @@ def _open_lab(
     if backbone not in known:
         raise UserError(f"backbone must be one of {', '.join(sorted(known))}; got {backbone}.")
     facts = yaml.safe_load(known[backbone].read_text(encoding="utf-8"))
-    store = Store(Path(cache_dir).expanduser() if cache_dir else default_cache_dir())
+    store = Store(user_path(cache_dir) if cache_dir else default_cache_dir())
     checkpoint = find_checkpoint(
         store, backbone, facts["repo"], facts["depth"], facts["width"], weights
     )
-    return Lab(store, checkpoint, {"accelerator": device}), facts
+    return Lab(store, checkpoint, {"accelerator": str(device)}), facts

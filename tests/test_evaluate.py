@@ -43,7 +43,7 @@ def settings(tiny, labelled):
 
 
 def test_plain_sam_agrees_with_segment_anythings_predictor(rbsam, settings, labelled, tiny_weights):
-    folder = rbsam("evaluate", *settings, "image_size=1024", "repeat=none", "fold=4")
+    folder = rbsam("evaluate", *settings, "image_size=1024", "repeat=none", "fold=2")
     predictor = SamPredictor(load_sam(tiny_weights))
     predictor.set_image(np.dstack([read_grey(labelled / "images/4.png")] * 3))
     truth = read_labels(labelled / "masks/4.png") > 0
@@ -61,18 +61,19 @@ def test_metrics_follow_from_the_counts(rbsam, settings, capsys):
     assert (metrics["images"], metrics["empty_images"], metrics["targets"]) == (8, 1, 14)
     by_fold = {}
     for model in ("sam", "b1+b1"):
-        # (image, class, [tp, fp, fn]); image i is in fold i % 5
+        # (image, class, [tp, fp, fn]); image i is in fold 5 i // 8
         c = np.array(
             [[counts[f"{i}.png", t, model, "tight", "best"] for t in "37"] for i in range(7)]
         )
-        by_fold[model] = np.array([100 * c[k::5, :, 0].sum() / c[k::5].sum() for k in range(5)])
+        folds = [c[np.arange(7) * 5 // 8 == k] for k in range(4)]  # the last holds the empty image
+        by_fold[model] = np.array([100 * fold[..., 0].sum() / fold.sum() for fold in folds])
         result = metrics["models"][model]["best"]
         assert result["fold_mean"] == pytest.approx(by_fold[model].mean())
         assert result["fold_std"] == pytest.approx(by_fold[model].std(ddof=1))
         assert result["target_mean"] == pytest.approx(100 * (c[..., 0] / c.sum(-1)).mean())
     gain = result["difference"]["fold_mean"]
     assert gain["mean"] == pytest.approx((by_fold["b1+b1"] - by_fold["sam"]).mean())
-    assert gain["low"] < gain["mean"] < gain["high"] and gain["resampled"] == "5 folds"
+    assert gain["low"] < gain["mean"] < gain["high"] and gain["resampled"] == "4 folds"
     assert result["difference"]["target_mean"]["resampled"] == "7 images"
     printed = capsys.readouterr().out
     assert "optimistic" in printed and "by site were left out" in printed
@@ -128,6 +129,14 @@ def test_faulty_masks_are_named_before_any_work(refusal, settings, labelled, mod
     assert "5.png has no mask" in refusal("evaluate", *settings)
     assert "needs sites" in refusal("evaluate", *settings, "data.folds=site")
     assert not model_runs
+
+
+def test_masks_without_a_black_background_are_refused(refusal, settings, labelled):
+    for path in (labelled / "masks").iterdir():
+        write_png(path, (read_labels(path) == 0) * np.uint8(255))
+    assert "look inverted" in refusal("evaluate", *settings)
+    write_png(labelled / "masks/2.png", np.eye(60, 90, dtype=np.uint8) + 1)
+    assert "2.png has several values but no background" in refusal("evaluate", *settings)
 
 
 def test_overlays_use_the_papers_colours():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -10,8 +11,16 @@ from typing import Any
 
 from rbsam.errors import UserError
 
-MASK_FOLDERS = {"masks", "labels", "mask", "label"}
+PART = "train|training|val|valid|validation|test|testing"
+IMAGE_FOLDER = re.compile(rf"(?:({PART})[_-])?(?:images?|imgs?)", re.IGNORECASE)
+MASK_FOLDER = re.compile(rf"(?:({PART})[_-])?(?:masks?|labels?|annotations?|gt)", re.IGNORECASE)
+MASK_STEM = re.compile(r"(.+)[_-](?:mask|label|gt)", re.IGNORECASE)
 CLUTTER_FOLDERS = {"__macosx", "@eadir", "$recycle.bin"}
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path as a user typed it. A leading ~ is the home folder, unless it names no user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser would raise)
 
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
@@ -20,13 +29,24 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
         return [root]
     if not root.is_dir():
         raise UserError(f"{root} does not exist.")
-    found = list(walk(root, suffixes, skip=MASK_FOLDERS))
+    found = list(walk(root, suffixes, skip=MASK_FOLDER))
+    masks = masks_among(found)
+    found = [path for path in found if path not in masks]
     if not found:
         raise UserError(f"{root} holds no files of these types: {' '.join(sorted(suffixes))}.")
     return found
 
 
-def walk(root: Path, suffixes: Collection[str], skip: Collection[str] = ()) -> Iterator[Path]:
+def masks_among(paths: Collection[Path]) -> set[Path]:
+    """The files named like a_mask.png that lie beside an image named a."""
+    stems = {(path.parent, path.stem) for path in paths}
+    named = ((path, MASK_STEM.fullmatch(path.stem)) for path in paths)
+    return {path for path, match in named if match and (path.parent, match[1]) in stems}
+
+
+def walk(
+    root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = None
+) -> Iterator[Path]:
     """Files below `root` in a fixed order, without hidden files and earlier runs' results."""
     visited = set()
     for folder, folders, files in os.walk(root, followlinks=True):
@@ -36,7 +56,9 @@ def walk(root: Path, suffixes: Collection[str], skip: Collection[str] = ()) -> I
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(f for f in folders if not is_clutter(f) and f.lower() not in skip)
+        folders[:] = sorted(
+            f for f in folders if not is_clutter(f) and not (skip and skip.fullmatch(f))
+        )
         paths = (here / name for name in sorted(files) if not is_clutter(name))
         yield from (path for path in paths if path.suffix.lower() in suffixes)
 

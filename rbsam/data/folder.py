@@ -4,19 +4,25 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from rbsam.data.csvfile import read_rows
-from rbsam.data.files import MASK_FOLDERS, find_files, walk
+from rbsam.data.files import (
+    IMAGE_FOLDER,
+    MASK_FOLDER,
+    MASK_STEM,
+    PART,
+    find_files,
+    masks_among,
+    walk,
+)
 from rbsam.data.images import IMAGE_SUFFIXES
 from rbsam.data.samples import Sample
 from rbsam.errors import UserError
 
-IMAGE_FOLDERS = {"images", "image", "imgs", "img"}
-PARTS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-
-# An image's name to what is known of it, under the keys site and group.
-Describe = Callable[[str], dict[str, str]]
+# An image's path, and that below the root, to what is known of it under the keys site and group.
+Describe = Callable[[Path, PurePosixPath], dict[str, str]]
 
 
 def folder_samples(
@@ -32,24 +38,22 @@ def folder_samples(
     if masks:  # raw lines cannot have masks, so they are no part of a labelled set
         paths = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
     names = [PurePosixPath(*path.parts[len(base.parts) :]) for path in paths]
-    parts = [next((PARTS[p.lower()] for p in n.parts if p.lower() in PARTS), None) for n in names]
+    short = [_without(name, IMAGE_FOLDER) for name in names]  # images/a.png goes by a.png
+    parts = [_part(name) for name in short]
     has_parts = {"train", "test"} <= set(parts)
-    short = [_without(name, IMAGE_FOLDERS) for name in names]  # images/a.png goes by a.png
     if len(set(short)) < len(short):
         short = names
 
     samples = []
     for path, name, shown, part in zip(paths, names, short, parts):
-        known = describe(str(name)) if describe else {}
+        known = describe(path, name) if describe else {}
         site, group = known.get("site"), known.get("group")
         found = masks.get(_pairing_key(name), [])
-        if len(found) > 1:
-            found = [mask for mask in found if mask.name == path.name] or found
         samples.append(
             Sample(
                 name=str(shown),
                 path=path,
-                mask=found[0] if found else None,
+                mask=min(found, key=partial(_preference, path), default=None),
                 site=site,
                 # Line 1 of one site is not line 1 of the next.
                 group="/".join(filter(None, (site, group))) or None,
@@ -59,41 +63,58 @@ def folder_samples(
     return samples
 
 
+def _part(name: PurePosixPath) -> str | None:
+    folder = next((f.lower() for f in name.parts if re.fullmatch(PART, f.lower())), "")
+    return next((part for part in ("train", "val", "test") if folder.startswith(part)), None)
+
+
 def _masks(root: Path) -> dict[str, list[Path]]:
-    """The files in mask folders below `root`, or beside it if it is the image folder itself."""
-    base, tops = root, [root]
-    if root.resolve().name.lower() in IMAGE_FOLDERS:
-        base = root.resolve().parent
-        tops = sorted(path for path in base.iterdir() if path.name.lower() in MASK_FOLDERS)
+    """The masks below `root`, and beside it if it is the image folder itself, by pairing key."""
+    found = [(root, path) for path in walk(root, IMAGE_SUFFIXES)]
+    beside_images = masks_among([path for _, path in found])
+    found = [
+        (top, path) for top, path in found if path in beside_images or _in_mask_folder(top, path)
+    ]
+    if own := IMAGE_FOLDER.fullmatch(root.resolve().name):
+        for top in sorted(root.resolve().parent.iterdir()):
+            if (other := MASK_FOLDER.fullmatch(top.name)) and other[1] == own[1]:
+                found += [(top, path) for path in walk(top, IMAGE_SUFFIXES)]
     masks = defaultdict(list)
-    for path in (path for top in tops for path in walk(top, IMAGE_SUFFIXES)):
-        name = PurePosixPath(*path.parts[len(base.parts) :])
-        if any(folder.lower() in MASK_FOLDERS for folder in name.parts[:-1]):
-            masks[_pairing_key(name)].append(path)
-            if plain := re.fullmatch(r"(.+)[_-](mask|label|gt)", _pairing_key(name)):
-                masks[plain[1]].append(path)
+    for top, path in found:
+        key = _pairing_key(PurePosixPath(*path.parts[len(top.parts) :]))
+        masks[key].append(path)
+        if plain := MASK_STEM.fullmatch(key):
+            masks[plain[1]].append(path)
     return masks
+
+
+def _in_mask_folder(root: Path, path: Path) -> bool:
+    return any(map(MASK_FOLDER.fullmatch, path.parts[len(root.parts) : -1]))
+
+
+def _preference(image: Path, mask: Path) -> tuple[bool, bool]:
+    """Of several masks for one image: the one under masks/, then the one of the image's name."""
+    return "masks" not in str(mask.parent).lower(), mask.name != image.name
 
 
 def _pairing_key(name: PurePosixPath) -> str:
     """What an image's path and its mask's have in common."""
-    common = _without(name, IMAGE_FOLDERS | MASK_FOLDERS).with_suffix("")
+    common = _without(_without(name, IMAGE_FOLDER), MASK_FOLDER).with_suffix("")
     return unicodedata.normalize("NFC", str(common))
 
 
-def _without(name: PurePosixPath, folders: set[str]) -> PurePosixPath:
-    return PurePosixPath(*(part for part in name.parts if part.lower() not in folders))
+def _without(name: PurePosixPath, kind: re.Pattern[str]) -> PurePosixPath:
+    """The name less its folders of one kind; train_images leaves train."""
+    folders = [(match[1] or "") if (match := kind.fullmatch(f)) else f for f in name.parent.parts]
+    return PurePosixPath(*folders, name.name)
 
 
-def spellings(name: str) -> list[str]:
-    """The ways that a table may name this file, the most exact first."""
-    parts = PurePosixPath(_normal(name)).parts
-    tails = [PurePosixPath(*parts[start:]) for start in range(len(parts))]
-    return [spelling for tail in tails for spelling in (str(tail), str(tail.with_suffix("")))]
-
-
-def _normal(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./").lower()
+def _backwards(name: str) -> tuple[str, ...]:
+    """A file's stem and then its folders, outwards, however a table spells them."""
+    path = PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/").lower())
+    if path.suffix in IMAGE_SUFFIXES | {".xtf"}:
+        path = path.with_suffix("")
+    return _without(path, IMAGE_FOLDER).parts[::-1] or ("",)
 
 
 def _from_table(table: Path) -> Describe:
@@ -101,17 +122,24 @@ def _from_table(table: Path) -> Describe:
     columns = [column for column in ("site", "group") if rows and column in rows[0]]
     if not columns:
         raise UserError(f"data.table: {table} needs rows with a site or a group column.")
-    listed: dict[str, dict[str, str]] = {}
+    # Each row under every ending of its path, which may be absolute and from another machine.
+    ending_in: dict[tuple[str, ...], set[tuple[str, ...]]] = defaultdict(set)
+    exactly: dict[tuple[str, ...], set[tuple[str, ...]]] = defaultdict(set)
     for row in rows:
-        known = {column: row[column] for column in columns}
-        if listed.setdefault(_normal(row["image"]), known) != known:
-            raise UserError(f"data.table: {table} has two different rows for {row['image']}.")
+        parts, values = _backwards(row["image"]), tuple(row[column] for column in columns)
+        exactly[parts].add(values)
+        for length in range(1, len(parts) + 1):
+            ending_in[parts[:length]].add(values)
 
-    def describe(name: str) -> dict[str, str]:
-        known = next((listed[key] for key in spellings(name) if key in listed), None)
-        if known is None or not all(known.values()):
+    def describe(path: Path, name: PurePosixPath) -> dict[str, str]:
+        parts = _backwards(str(path.absolute()))
+        endings = (parts[:length] for length in range(len(parts), 0, -1))
+        found = next(filter(None, map(exactly.get, endings)), ending_in[_backwards(str(name))])
+        if len(found) > 1:
+            raise UserError(f"data.table: {table} has different rows that fit {name}.")
+        if not found or not all(values := next(iter(found))):
             raise UserError(f"data.table: {table} gives no {' and '.join(columns)} for {name}.")
-        return known
+        return dict(zip(columns, values))
 
     return describe
 
@@ -124,8 +152,8 @@ def _from_pattern(pattern: str) -> Describe:
     if not {"site", "group"} & set(expression.groupindex):
         raise UserError("data.pattern needs a named group, (?P<site>...) or (?P<group>...).")
 
-    def describe(name: str) -> dict[str, str]:
-        match = expression.search(PurePosixPath(name).name) or expression.search(name)
+    def describe(path: Path, name: PurePosixPath) -> dict[str, str]:
+        match = expression.search(name.name) or expression.search(str(name))
         if not match:
             raise UserError(f"data.pattern {pattern} does not match {name}.")
         return match.groupdict()

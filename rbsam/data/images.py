@@ -63,13 +63,19 @@ def _luminance(rgb: np.ndarray) -> np.ndarray:
 
 def _stretch(values: np.ndarray) -> np.ndarray:
     """Minimum to 0 and maximum to 255, linearly, but for a knee that tames bright outliers."""
-    low, knee, high = np.quantile(values.astype(np.float64), [0, 0.995, 1])
+    low, high = float(values.min()), float(values.max())
     if high == low:
-        return np.full(values.shape, 128)
+        return np.full(values.shape, 128, np.uint8)
+    knee = float(
+        np.quantile(
+            values.view(np.uint8) if values.dtype == bool else values, 0.995, method="lower"
+        )
+    )
     # Echoes are heavy-tailed: the brightest 0.5% get the upper half of the scale at most.
-    if low < knee < (low + high) / 2:
-        return np.interp(values, [low, knee, high], [0, 127.5, 255]).round()
-    return np.interp(values, [low, high], [0, 255]).round()
+    middle = knee if low < knee < (low + high) / 2 else (low + high) / 2
+    pieces = np.array_split(values, values.size // 2**20 + 1)  # interp works in 8 bytes a pixel
+    scaled = (np.interp(piece, [low, middle, high], [0, 127.5, 255]) for piece in pieces)
+    return np.concatenate([piece.round().astype(np.uint8) for piece in scaled])
 
 
 def open_raster(path: Path) -> Any:
@@ -110,14 +116,24 @@ def read_labels(path: Path, stream: IO[bytes] | None = None) -> np.ndarray:
         if path.suffix.lower() in JPEG_SUFFIXES:  # lossy, so only a binary mask survives it
             grey = np.asarray(image.convert("L"))
             return (grey > grey.max() // 2).astype(np.uint8)
-        if image.mode == "P":
+        if image.mode == "P" and not image.has_transparency_data:
             palette = np.zeros((256, 3), np.uint8)
             colours = np.reshape(image.getpalette() or [], (-1, 3))
             palette[: len(colours)] = colours
             return _palette_labels(np.asarray(image), palette)
-        if len(image.getbands()) > 1:
+        if image.mode == "P" or len(image.getbands()) > 1:
             return _colour_labels(np.asarray(image.convert("RGBA")))
         return np.asarray(image).astype(np.uint8 if image.mode in ("1", "L") else np.int32)
+
+
+def foreground(labels: np.ndarray, path: Path) -> np.ndarray:
+    """Everything but the background, without the halo of a 0/255 mask that was once lossy."""
+    levels = np.unique(labels)
+    if len(levels) > 1 and 0 not in levels:
+        raise UserError(f"{path} has several values but no background, which must be 0 or black.")
+    if levels[-1] <= 255 and min((levels < 32).sum(), (levels >= 224).sum()) > 4:
+        return labels >= 128
+    return labels != 0
 
 
 def _tiff_labels(path: Path) -> np.ndarray:
@@ -136,7 +152,7 @@ def _palette_labels(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
     """Indices are classes, unless an editor has renumbered them: then black is the background."""
     used = np.flatnonzero(np.bincount(indices.ravel()))
     colours = palette[used]
-    if len(np.unique(colours, axis=0)) < len(used):
+    if not used.any() or len(np.unique(colours, axis=0)) < len(used):
         return indices
     if (colours == colours[:, :1]).all():  # a grey picture, stored with a palette
         return palette[:, 0][indices]
@@ -148,9 +164,15 @@ def _palette_labels(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
 
 def _colour_labels(rgba: np.ndarray) -> np.ndarray:
     """Grey levels as they are, colours as 0xRRGGBB; transparent pixels are background."""
-    red, green, blue, alpha = np.moveaxis(rgba, -1, 0).astype(np.int32)
-    is_grey = (red == green).all() and (green == blue).all()
-    labels = (red if is_grey else red << 16 | green << 8 | blue) * (alpha > 0)
+    red, green, blue, alpha = np.moveaxis(rgba, -1, 0)
+    if (red == green).all() and (green == blue).all():
+        labels = red.copy()
+    else:
+        labels = red.astype(np.int32)
+        for channel in (green, blue):
+            labels <<= 8
+            labels |= channel
+    labels[alpha == 0] = 0
     if not labels.any() and not alpha.all():  # painted in black on a clear layer
         return (alpha > 0).astype(np.uint8)
     return labels

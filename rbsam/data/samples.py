@@ -63,6 +63,10 @@ class Dataset:
     def folds(self) -> dict[str, int]:
         """Each sample's fold, by name. No mask is opened."""
         unit = self.units()
+        if not any(sample.group or sample.site for sample in self.samples):
+            # Neighbours by name are often neighbouring frames or tiles, so they stay together.
+            folds = min(FOLDS, len(unit))
+            return {name: rank * folds // len(unit) for rank, name in enumerate(sorted(unit))}
         wreck_pixels: Counter[str] = Counter()
         for sample in self.samples:
             wreck_pixels[unit[sample.name]] += sample.wreck_pixels

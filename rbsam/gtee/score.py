@@ -89,10 +89,15 @@ class Selection:
         """Q of the winner less Q of the runner-up."""
         return float(np.ptp(self.scores[self.ranking[:2]]))
 
+    @property
+    def is_near_tie(self) -> bool:
+        """Whether other reference images may well choose another block."""
+        return self.confidence < NEAR_TIE or self.gap == 0
+
     def cautions(self) -> list[str]:
         """Reasons to doubt the choice, in plain words."""
         cautions = []
-        if self.confidence < NEAR_TIE or self.gap == 0:
+        if self.is_near_tie:
             rival = max(self.ranking[1:], key=lambda block: self.votes[block])
             cautions.append(
                 f"This is a near tie: B{rival} wins {self.votes[rival]:.0%} of the resamples, "

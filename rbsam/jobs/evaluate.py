@@ -123,7 +123,13 @@ def score(
     )
     headline = {"sam": results["sam"], "model": results[lead]}
     ious = {f"{k} {rule}": v[rule]["fold_mean"] for k, v in headline.items() for rule in RULES}
-    return {"data": dataset.name, "boxes": prompt.label, "model": lead, **ious}
+    return {
+        "data": dataset.name,
+        "targets": sizes["targets"],
+        "boxes": prompt.label,
+        "model": lead,
+        **ious,
+    }
 
 
 def _swept(run: Run, prompt: Prompt) -> list[Prompt]:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from rbsam.data.files import user_path
 from rbsam.locations import ROOT
 
 # Hydra would read 2024_06_01 as a number, and refuse spaces, brackets, = and accents.
@@ -62,9 +62,9 @@ def _prepare_value(key: str, value: str, multirun: bool) -> str:
     if re.fullmatch(r"(['\"]).*\1", value):
         return value
     if key in FOLDER_KEYS:  # here, interpolations are meant
-        return _quoted(str(Path(value).expanduser()))
+        return _quoted(str(user_path(value)))
     if key in PATH_KEYS | TEXT_KEYS and value != "null":
-        several = multirun and key in PATH_KEYS and not Path(value).expanduser().exists()
+        several = multirun and key in PATH_KEYS and not user_path(value).exists()
         literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
         return ",".join(map(_quoted, literal.split(",") if several else [literal]))
     if key.isidentifier() and (ROOT / "conf" / key).is_dir():

@@ -9,6 +9,7 @@ from omegaconf import DictConfig
 
 from rbsam.data.ai4shipwrecks import ai4shipwrecks_samples, compare_with_paper
 from rbsam.data.demo import demo_samples
+from rbsam.data.files import user_path
 from rbsam.data.folder import folder_samples
 from rbsam.data.reference import POOL_SIZE, choose_reference, reference_pool
 from rbsam.data.samples import Dataset, Sample
@@ -24,12 +25,12 @@ from rbsam.store import Store
 
 def as_path(text: str | None) -> Path | None:
     """A path setting, with ~ expanded."""
-    return Path(text).expanduser() if text else None
+    return user_path(text) if text else None
 
 
 def open_lab(cfg: DictConfig) -> Lab:
     """The store, the weights and the hardware."""
-    store, backbone = Store(Path(cfg.cache_dir).expanduser()), cfg.backbone
+    store, backbone = Store(user_path(cfg.cache_dir)), cfg.backbone
     checkpoint = find_checkpoint(
         store, backbone.name, backbone.repo, backbone.depth, backbone.width, backbone.weights
     )
@@ -38,7 +39,7 @@ def open_lab(cfg: DictConfig) -> Lab:
 
 def load_dataset(run: Run) -> Dataset:
     """The data set that `data=` names."""
-    data, cache_dir = run.cfg.data, Path(run.cfg.cache_dir).expanduser()
+    data, cache_dir = run.cfg.data, user_path(run.cfg.cache_dir)
     if data.name == "demo":
         samples = demo_samples(
             cache_dir, data.sites, data.lines, data.tiles, data.tile_size, data.seed

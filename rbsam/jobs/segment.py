@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from omegaconf import DictConfig
 
-from rbsam.data.files import find_files, write_json
+from rbsam.data.files import find_files, user_path, write_json
 from rbsam.data.images import IMAGE_SUFFIXES
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
@@ -45,7 +45,7 @@ ROWS_SHOWN = 30
 def run(run: Run) -> Result:
     """Place every box, settle the model, then outline and write."""
     cfg = run.cfg
-    root = Path(cfg.input).expanduser()
+    root = user_path(cfg.input)
     paths = find_files(root, {*IMAGE_SUFFIXES, XTF_SUFFIX})
     repeats = named_repeats(cfg)
     if repeats and len(repeats) > 1:

@@ -31,6 +31,7 @@ def run(run: Run) -> Result:
         f"\nData: {dataset.name}", text_table(["block", "Q", "q > 0", "resamples won"], ranking), ""
     )
     run.say(*verdict(selection))
+    doubts = {"near tie": selection.is_near_tie, "Q not positive": selection.scores.max() <= 0}
     return {
         "data": dataset.name,
         "images": len(selection.q),
@@ -38,6 +39,7 @@ def run(run: Run) -> Result:
         "Q": float(selection.scores[selection.block]),
         "gap": selection.gap,
         "confidence": selection.confidence,
+        "caution": ", ".join(filter(doubts.get, doubts)),
     }
 
 

@@ -35,10 +35,16 @@ def run(run: Run) -> Result:
         image_size=cfg.image_size or 1024,
         repeat=repeats[0],
         rank=cfg.rank,
+        epochs=cfg.epochs,
         groups=sorted({image.sample.group for image in train + val if image.sample.group}),
         images=sorted({image.pixels.digest for image in train + val}),
     )
     test, notes = held_out(test, provenance)
+    if not (dataset.has_parts or provenance.groups):
+        notes.append(
+            "No groups are known. If held-out images resemble training ones, the adapter's IoU is "
+            "inflated: name the groups with data.pattern or data.table."
+        )
     run.say(f"Training on {len(train)} images, validating on {len(val)}; {len(test)} are held out.")
 
     from rbsam.modules.fit import fit

@@ -1,8 +1,7 @@
 """Draw XTF lines, so that boxes can be put on them."""
 
-from pathlib import Path
 
-from rbsam.data.files import find_files
+from rbsam.data.files import find_files, user_path
 from rbsam.data.images import write_png
 from rbsam.errors import UserError
 from rbsam.jobs.run import Result, Run
@@ -14,7 +13,7 @@ from rbsam.survey.xtf import Line
 
 def run(run: Run) -> Result:
     """Write one picture for each line."""
-    root = Path(run.cfg.input).expanduser()
+    root = user_path(run.cfg.input)
     paths = find_files(root, {XTF_SUFFIX})
     failures = []
     for path, name in output_names(paths, root).items():

@@ -1,4 +1,4 @@
-"""Each fold's latest adapter, kept in the cache so that the report finds it."""
+"""Each fold's adapter, kept in the cache so that the report finds it."""
 
 import shutil
 from collections.abc import Sequence
@@ -12,7 +12,14 @@ from rbsam.store import digest
 
 
 def keep_adapter(lab: Lab, images: Sequence[Labelled], fold: int, adapter: Adapter) -> None:
-    """Note `adapter` as the comparator for `fold` of the whole data set `images`."""
+    """Make `adapter` the comparator for `fold` of the data set `images`.
+
+    A quick trial does not displace one that was trained for longer or on larger inputs.
+    """
+    if kept := kept_adapters(lab, images).get(fold):
+        old, new = kept.provenance, adapter.provenance
+        if (new.image_size, new.epochs) < (old.image_size, old.epochs):
+            return
     with atomic_write(_folder(lab, images) / f"{fold}.safetensors") as scratch:
         shutil.copyfile(adapter.path, scratch)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rbsam.modules.frozen import FrozenRBSam
 
 PRECISIONS = ("fp32", "fp16", "bf16")  # in order of preference
-READERS = 4  # threads that decode images; each holds one in memory
+READERS = 2  # threads that decode images; each holds one in memory
 
 Table = TypeVar("Table")
 Task = TypeVar("Task")

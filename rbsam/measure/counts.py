@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rbsam.data import rle
-from rbsam.data.images import JPEG_SUFFIXES, read_labels
+from rbsam.data.images import JPEG_SUFFIXES, foreground, read_labels
 from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT, Box, Prompt, Target, make_target
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
@@ -45,7 +45,30 @@ def read_labelled(store: Store, dataset: Dataset, fold: int | None = None) -> li
         raise UserError(f"fold must be from 0 to {max(folds.values())}; got {fold}.")
     samples = [sample for sample in dataset.samples if fold in (None, folds[sample.name])]
     read = in_threads(partial(_read_targets, store, dataset.classes), samples)
-    return [Labelled(sample, folds[sample.name], *found) for sample, found in zip(samples, read)]
+    images = [Labelled(s, folds[s.name], *found) for s, found in zip(samples, read)]
+    inverted = [image for image in images if _looks_inverted(image)]
+    if 2 * len(inverted) > sum(bool(image.targets) for image in images if not _is_filled(image)):
+        raise UserError(
+            f"{inverted[0].sample.mask} and most other masks look inverted: a target surrounds "
+            "the rest of the image. The background must be 0 or black."
+        )
+    return images
+
+
+def _surrounding_masks(image: Labelled) -> list[np.ndarray]:
+    """The masks of the targets that reach all four edges."""
+    height, width = image.pixels.shape
+    whole = [t for t in image.targets if t.box == (0, 0, width - 1, height - 1)]
+    return [rle.decode(target.mask, (height, width)) for target in whole]
+
+
+def _looks_inverted(image: Labelled) -> bool:
+    return any(0.5 < mask.mean() < 1 for mask in _surrounding_masks(image))
+
+
+def _is_filled(image: Labelled) -> bool:
+    """An inverted empty mask and a true full one look alike, so neither is evidence."""
+    return any(mask.all() for mask in _surrounding_masks(image))
 
 
 def _read_targets(store: Store, classes: bool, sample: Sample) -> tuple[Pixels, list[Target]]:
@@ -60,7 +83,7 @@ def _read_targets(store: Store, classes: bool, sample: Sample) -> tuple[Pixels, 
         if labels.size > MAX_PIXELS:
             raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels; cut it into tiles.")
         if not classes:
-            labels = labels != 0
+            labels = foreground(labels, path)
         values = np.unique(labels[labels != 0])
         if len(values) > MAX_TARGETS:
             raise UserError(

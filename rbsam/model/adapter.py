@@ -28,6 +28,7 @@ class Provenance:
     rank: int
     groups: list[str]
     images: list[str]  # digests of pixels, so a renamed training image is still known
+    epochs: int = 0
 
 
 @dataclass(frozen=True)

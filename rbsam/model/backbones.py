@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from rbsam.data.files import user_path
 from rbsam.errors import UserError
 from rbsam.store import Store
 
@@ -33,7 +34,7 @@ def find_checkpoint(
     weights: str | os.PathLike[str] | None = None,
 ) -> Checkpoint:
     """The file `weights`, or else the one in the Hugging Face repository `repo`."""
-    path = Path(weights).expanduser() if weights else _download(repo)
+    path = user_path(weights) if weights else _download(repo)
     if path.is_dir():
         path /= WEIGHTS_FILE
     if not path.is_file():

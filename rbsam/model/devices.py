@@ -12,6 +12,7 @@ HALF_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 def choose_device(asked: str = "auto") -> str:
     """cuda, mps or cpu: what auto, gpu or one of those three means on this machine."""
+    asked = asked.partition(":")[0]  # cuda:1 is of the kind cuda
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     for name in filter(present.get, present):
         if asked in (name, "gpu", "auto"):

@@ -39,9 +39,9 @@ class Predictor(SamPredictor):
         if adapter:
             adapter.check_repeat(repeat)
             image_size = adapter.input_size(image_size)
-        device = choose_device(device)
-        model = load_rbsam(weights, image_size or 1024, repeat, adapter).to(device)
-        return cls(model, choose_precision(precision, device))
+        kind = choose_device(device)
+        model = load_rbsam(weights, image_size or 1024, repeat, adapter)
+        return cls(model.to(device if ":" in device else kind), choose_precision(precision, kind))
 
     def set_image(self, image: np.ndarray, image_format: str = "RGB") -> None:
         """Colour uint8 images go in as they are; anything else as grey."""

@@ -14,7 +14,7 @@ from rbsam.modules.lora import FORMAT_VERSION, SonarSamLoRA
 from rbsam.modules.trainer import make_trainer, user_errors
 
 MIXED = {"fp32": "32-true", "fp16": "16-mixed", "bf16": "bf16-mixed"}
-SETTING_OF = {"weights": "backbone", "groups": "data or fold", "images": "data or fold"}
+SETTING_OF = {"weights": "backbone", **dict.fromkeys(["groups", "images", "masks"], "data or fold")}
 
 
 def fit(

@@ -23,6 +23,7 @@ from rbsam.model.weights import load_sam
 from rbsam.modules.batches import Item, Items, training_loader, validation_loader
 from rbsam.modules.frozen import pixel_counts
 from rbsam.report.tracking import Tracker
+from rbsam.store import digest
 
 FORMAT_VERSION = 1  # of last.ckpt
 EXAMPLES = 4  # validation images shown to the logger
@@ -196,8 +197,13 @@ class SonarSamLoRA(LightningModule):
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the stopped one."""
         free = ("epochs", "accumulate", "checkpointing", "workers")
-        recipe = {key: value for key, value in asdict(self.recipe).items() if key not in free}
-        return asdict(self.provenance) | recipe
+        settings = asdict(self.provenance) | asdict(self.recipe)
+        masks = [
+            [t.mask for t in image.targets] for image in (*self.train_images, *self.val_images)
+        ]
+        return {key: settings[key] for key in settings if key not in free} | {
+            "masks": digest(masks)
+        }
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         trained = trained_parameters(self.model)

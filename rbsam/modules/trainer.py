@@ -28,7 +28,8 @@ def make_trainer(
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module=r"lightning\.")
-    accelerator = choose_device(settings.get("accelerator", "auto"))
+    asked = settings.get("accelerator", "auto")
+    accelerator, index = choose_device(asked), asked.partition(":")[2]
     present = torch.cuda.device_count() if accelerator == "cuda" else 1
     devices = settings.get("devices", 1)
     devices = present if devices == "auto" else devices
@@ -40,7 +41,7 @@ def make_trainer(
     defaults = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     return Trainer(
         accelerator=accelerator,
-        devices=devices,
+        devices=[int(index)] if index and accelerator == "cuda" else devices,
         strategy=spawn if devices > 1 else "auto",
         plugins=[LightningEnvironment()],  # a job under SLURM manages its own processes
         callbacks=[ShareCores(), *callbacks],
@@ -70,6 +71,10 @@ def user_errors() -> Iterator[None]:
     """A spawned process's UserError arrives as the text of a traceback. Raise it as itself."""
     try:
         yield
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            "The GPU is out of memory. Lower image_size, or use trainer=cpu."
+        ) from error
     except ProcessRaisedException as error:
         _, found, message = str(error).rpartition("rbsam.errors.UserError: ")
         if found:

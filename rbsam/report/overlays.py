@@ -33,7 +33,9 @@ def comparison(example: Example) -> Image.Image:
 
     scale = PANEL / max(grey.shape)
     width, height = (max(1, round(side * scale)) for side in grey.shape[::-1])
-    corners = (np.reshape(example.box, (2, 2)) + 0.5 - (columns.start, rows.start)) * scale
+    corners = (
+        (np.reshape(example.box, (2, 2)) + 0.5 - (columns.start, rows.start)) * scale / rows.step
+    )
     sheet = Image.new("RGB", (len(panels) * (PANEL + 4) - 4, height + CAPTION), "white")
     for index, (caption, pixels) in enumerate(panels.items()):
         panel = Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
@@ -52,4 +54,5 @@ def _view(example: Example) -> tuple[slice, slice]:
     low, high = points.min(axis=0), points.max(axis=0)
     side = np.minimum(max(64, int(1.4 * (high - low).max())), example.grey.shape)
     start = np.clip(((low + high - side) / 2).round().astype(int), 0, example.grey.shape - side)
-    return slice(start[0], start[0] + side[0]), slice(start[1], start[1] + side[1])
+    step = max(1, side.max() // (4 * PANEL))  # a panel cannot show more
+    return slice(start[0], start[0] + side[0], step), slice(start[1], start[1] + side[1], step)

@@ -30,6 +30,31 @@ def test_clutter_masks_and_earlier_results_are_not_images(tmp_path):
         assert found == [("a.PNG", "a.png"), ("deep/b.tif", "b_mask.png")]
 
 
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("a.jpg", "a_mask.png"),
+        ("a.jpg", "masks/a.png"),
+        ("img/a.jpg", "annotations/a.png"),
+        ("train_images/a.jpg", "train_masks/a.png"),
+    ],
+)
+def test_masks_are_found_in_common_layouts(tmp_path, image, mask):
+    touch(tmp_path, image, mask)
+    for root in (tmp_path, (tmp_path / image).parent):
+        assert [(s.path.read_text(), s.mask.read_text()) for s in folder_samples(root)] == [
+            (image, mask)
+        ]
+
+
+@pytest.mark.parametrize("folder", ["", "images/", "C:\\data\\set\\images\\"])
+def test_a_table_may_name_an_image_by_any_path_that_ends_in_it(tmp_path, folder):
+    touch(tmp_path, "images/s1/a.png", "images/s2/a.png")
+    (tmp_path / "t.csv").write_text(f"image,site\n{folder}s1/a.png,1\n{folder}s2/a.png,2\n")
+    for root in (tmp_path, tmp_path / "images"):
+        assert [s.site for s in folder_samples(root, tmp_path / "t.csv")] == ["1", "2"]
+
+
 def test_parts_are_recognised_in_both_layouts(tmp_path):
     touch(
         tmp_path,

@@ -98,6 +98,17 @@ def test_a_binary_mask_reads_alike_in_every_form(tmp_path, image, name):
     assert np.array_equal(read_labels(saved(tmp_path, image, name)) != 0, MASK)
 
 
+def test_awkward_palettes_and_lossy_masks(tmp_path):
+    clear = saved(tmp_path, renumbered(~MASK, [(200, 0, 0), (9, 9, 9)]), "a.png", transparency=1)
+    assert np.array_equal(read_labels(clear) != 0, MASK)
+    empty = renumbered(MASK & False, [(255, 255, 255), (255, 0, 0)])
+    assert not read_labels(saved(tmp_path, empty, "b.png")).any()
+    square = np.pad(np.ones((20, 20), bool), 13)
+    lossy = saved(tmp_path, Image.fromarray(square * np.uint8(255)), "c.jpg")
+    for path in (lossy, saved(tmp_path, Image.open(lossy), "c.png")):
+        assert np.array_equal(images.foreground(read_labels(path), path), square)
+
+
 def test_classes_keep_their_values(tmp_path):
     classes = GREY % 3
     for image in (
