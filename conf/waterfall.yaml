@@ -2,6 +2,7 @@
 #   rbsam waterfall input=line.xtf
 defaults:
   - runs
+  - logger: none
   - _self_
 
 input: null  # an XTF file, or a folder of them

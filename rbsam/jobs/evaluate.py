@@ -24,7 +24,8 @@ from rbsam.model.adapter import Adapter, Provenance, open_adapter
 from rbsam.model.repeats import Repeat
 from rbsam.report.overlays import comparison
 from rbsam.report.terminal import text_table
-from rbsam.studies.accuracy import Interval, accuracy, cautions, differences, iou, pool
+from rbsam.studies.accuracy import Interval, accuracy, cautions, differences, iou
+from rbsam.studies.mechanism import energy_by
 from rbsam.tables import RULES, Counts
 
 FORMAT_VERSION = 1  # of metrics.json and counts.csv
@@ -90,8 +91,7 @@ def score(
         "targets": len(table.targets),
     }
     notes = [*notes, *cautions(table)]
-    _, first_of_image = np.unique(table.images, return_index=True)
-    folds, energy = pool(table.energy[first_of_image], table.folds[first_of_image])
+    folds, energy = energy_by(table, table.folds)
     write_csv(run.folder / "counts.csv", Counts.COLUMNS, table.rows())
     write_json(
         run.folder / "metrics.json",

@@ -4,17 +4,18 @@ Two things cost the stock code most of its time. It pads the token grid to whole
 the linear layers, and it builds whole attention maps to add the relative-position bias.
 """
 
-from functools import partial
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from segment_anything.modeling.image_encoder import Attention, get_rel_pos
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-# Elements of position bias built at once: enough to stay in a CPU's cache, or to fill a GPU.
-CPU_BIAS_ELEMENTS = 2**20
-GPU_BIAS_ELEMENTS = 2**28
+# Elements of an attention map handled at once: enough to stay in a CPU's cache, or to fill a GPU.
+CPU_MAP_ELEMENTS = 2**20
+GPU_MAP_ELEMENTS = 2**28
 
 
 def attention(attn: Attention, x: Tensor, window: int) -> Tensor:
@@ -57,27 +58,61 @@ def _attend_windows(
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Fused attention of q (N, heads, h, w, c) on k and v (N, heads, K K, c), with the bias."""
-    by_row = torch.einsum("nehwc,hkc->nehwk", q, rows).flatten(2, 3)  # (N, heads, h w, K)
-    by_column = torch.einsum("nehwc,wkc->nehwk", q, columns).flatten(2, 3)
-    q = q.flatten(2, 3)
-
-    budget = GPU_BIAS_ELEMENTS if q.is_cuda else CPU_BIAS_ELEMENTS
-    queries_at_once = max(1, budget // (len(q) * k.shape[2]))
-    heads_at_once = max(1, queries_at_once // q.shape[2])
-    attend_chunk = _attend_chunk
-    if q.requires_grad:  # recomputing a map in the backward pass is cheaper than keeping it
-        attend_chunk = partial(checkpoint, _attend_chunk, use_reentrant=False)
-    out = []
-    for group in zip(*(t.split(heads_at_once, dim=1) for t in (q, by_row, by_column, k, v))):
-        keys, values = (t.contiguous() for t in group[3:])
-        chunks = zip(*(t.split(queries_at_once, dim=2) for t in group[:3]))
-        out.append(torch.cat([attend_chunk(*chunk, keys, values) for chunk in chunks], dim=2))
-    return torch.cat(out, dim=1)
+    """Attention of q (N, heads, h, w, c) on k and v (N, heads, K K, c), with the position bias."""
+    by_row = torch.einsum("nehwc,hkc->nehwk", q, rows)  # (N, heads, h, w, K)
+    by_column = torch.einsum("nehwc,wkc->nehwk", q, columns)
+    inputs = (t.flatten(2, -2).flatten(0, 1).contiguous() for t in (q, k, v, by_row, by_column))
+    return BiasedAttention.apply(*inputs).unflatten(0, q.shape[:2])
 
 
-def _attend_chunk(q: Tensor, by_row: Tensor, by_column: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    bias = (by_row.contiguous()[..., :, None] + by_column.contiguous()[..., None, :]).flatten(-2)
-    if bias.requires_grad and not q.is_cuda:  # the CPU's fused kernel gives a bias no gradient
-        return (bias + (q * q.shape[-1] ** -0.5) @ k.mT).softmax(dim=-1) @ v
-    return F.scaled_dot_product_attention(q, k, v, bias)
+class BiasedAttention(torch.autograd.Function):
+    """softmax(q k' / sqrt(c) + bias) v, a chunk at a time, so that no whole map ever exists.
+
+    q is (G, Q, c), and k and v are (G, K K, c). The bias for the key at (y, x) is
+    by_row[..., y] + by_column[..., x]. The backward pass recomputes each chunk of the map, which
+    is faster than keeping it; PyTorch's fused CPU kernel would give the bias no gradient.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, q: Tensor, k: Tensor, v: Tensor, by_row: Tensor, by_column: Tensor
+    ) -> Tensor:
+        out = torch.empty_like(q)
+        for heads, queries in _chunks(q, k):
+            at = heads, queries
+            chunk = q[at], k[heads], v[heads], _bias(by_row[at], by_column[at])
+            out[at] = F.scaled_dot_product_attention(*(t.detach()[None] for t in chunk))[0]
+        ctx.save_for_backward(q, k, v, by_row, by_column, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, ...]:
+        q, k, v, by_row, by_column, out = (t.float() for t in ctx.saved_tensors)
+        d_q, d_k, d_v, d_row, d_column = map(torch.zeros_like, (q, k, v, by_row, by_column))
+        d_out, scale = d_out.float().contiguous(), q.shape[-1] ** -0.5
+        mean = (d_out * out).sum(dim=-1, keepdim=True)  # of the map's gradient, under the map
+        with torch.autocast(q.device.type, enabled=False):
+            for heads, queries in _chunks(q, k):
+                at = heads, queries
+                scores = _bias(by_row[at], by_column[at]).baddbmm_(q[at], k[heads].mT, alpha=scale)
+                weights = scores.softmax(dim=-1)
+                d_scores = (d_out[at] @ v[heads].mT).sub_(mean[at]).mul_(weights)
+                d_v[heads].baddbmm_(weights.mT, d_out[at])
+                d_k[heads].baddbmm_(d_scores.mT, q[at], alpha=scale)
+                d_q[at] = d_scores @ k[heads] * scale
+                grid = d_scores.unflatten(-1, (by_row.shape[-1], -1))
+                d_row[at], d_column[at] = grid.sum(dim=-1), grid.sum(dim=-2)
+        return d_q, d_k, d_v, d_row, d_column
+
+
+def _chunks(q: Tensor, k: Tensor) -> Iterator[tuple[slice, slice]]:
+    """Ranges of heads and queries whose part of the map fits the budget."""
+    budget = CPU_MAP_ELEMENTS if q.is_cpu else GPU_MAP_ELEMENTS
+    queries = max(1, budget // k.shape[1])
+    heads = max(1, queries // q.shape[1])
+    for head, query in product(range(0, len(q), heads), range(0, q.shape[1], queries)):
+        yield slice(head, head + heads), slice(query, query + queries)
+
+
+def _bias(by_row: Tensor, by_column: Tensor) -> Tensor:
+    return (by_row[..., :, None] + by_column[..., None, :]).flatten(-2)

@@ -73,5 +73,5 @@ class Encoder(nn.Module):
 def _block(block: Block, x: Tensor) -> Tensor:
     x = x + attention(block.attn, block.norm1(x), block.window_size)
     tokens = x.flatten(0, 2)
-    chunks = [tokens] if x.is_cuda else tokens.split(CPU_MLP_TOKENS)
+    chunks = tokens.split(CPU_MLP_TOKENS) if x.is_cpu else [tokens]
     return torch.cat([chunk + block.mlp(block.norm2(chunk)) for chunk in chunks]).view_as(x)

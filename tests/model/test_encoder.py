@@ -47,7 +47,7 @@ def test_any_size_and_repeat_equals_stock_blocks(sam, side, blocks):
 
 @pytest.mark.parametrize("checkpointing", [False, True])
 def test_gradients_equal_those_through_stock_blocks(tiny_weights, monkeypatch, checkpointing):
-    monkeypatch.setattr(attention, "CPU_BIAS_ELEMENTS", 20_000)  # several chunks, even here
+    monkeypatch.setattr(attention, "CPU_MAP_ELEMENTS", 20_000)  # several chunks, even here
     vit = load_sam(tiny_weights).image_encoder.requires_grad_(True)
     encoder = Encoder(vit, repeat=(1,))
     encoder.checkpointing = checkpointing
