@@ -83,7 +83,7 @@ def synthetic_evidence(images: int = 1000, targets: int = 1320, sites: int = 25)
         prompts=replace(every, models=("sam", "b1"), **pair),
         changes=changed[:, 2, 0],
         examples=Missing("Synthetic tables have no images."),
-        comparator=Comparator(rng.normal(35, 3, (5, 2)), {1024}),
+        comparator=Comparator(rng.normal(35, 3, (5, 2)), {1024}, {30}),
         backbones=[Backbone("vit_b", score, 1, every)],
         timings=[Timing("no hardware", "fp32", 100, 12, seconds, dict.fromkeys(seconds, 2**30))],
         twice=[first(5), first(5)],

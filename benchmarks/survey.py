@@ -7,17 +7,14 @@ Both files hold the same simulated pixels; the rest of the mosaic is no-data and
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import rasterio
 from affine import Affine
+from harness import in_new_process
 
 SIDE, MOSAIC, OFFSET = 1024, 40_000, 23_456  # pixels
 PIXEL = 0.1  # metres
@@ -47,15 +44,8 @@ def write_geotiff(path: Path, side: int, offset: int) -> None:
 
 def measure(path: Path, settings: list[str]) -> tuple[float, float]:
     """Seconds and peak GB of one whole command, start-up included."""
-    command = [sys.executable, "-m", "rbsam", "segment", f"input={path}", "boxes_crs=EPSG:32619"]
-    command += [f"box={BOX}", f"hydra.run.dir={path.with_suffix('')}", *settings]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"The command failed on {path.name}.")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9
+    command = ["-m", "rbsam", "segment", f"input={path}", "boxes_crs=EPSG:32619", f"box={BOX}"]
+    return in_new_process([*command, f"hydra.run.dir={path.with_suffix('')}", *settings])
 
 
 def area(path: Path) -> float:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,8 +41,9 @@ def select_block(
     cache_dir: PathLike | None = None,
 ) -> Selection:
     """Run GTEE on all of `images`, which are arrays or paths. See `.block` and `.confidence`."""
-    if isinstance(images, str | os.PathLike):
-        raise UserError(f"select_block takes a list of images; got the one path {images}.")
+    is_colour = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
+    if is_colour or isinstance(images, str | os.PathLike):
+        raise UserError("select_block takes a list of images, not a single one.")
     samples = [_sample(index, image) for index, image in enumerate(images)]
     if not samples:
         raise UserError("select_block needs at least one image.")
@@ -79,26 +81,34 @@ def segment(
     image: Image, boxes: ArrayLike, predictor: "Predictor | None" = None
 ) -> list["Outline"]:
     """One outline for each box (x_min, y_min, x_max, y_max), as `rbsam segment` draws it."""
-    from rbsam.survey.outline import outline_array
+    from rbsam.survey.inputs import open_source
+    from rbsam.survey.outline import outline_boxes
+    from rbsam.survey.source import ArraySource
 
     corners = np.asarray(boxes, float)
     if corners.size and (corners.ndim > 2 or corners.shape[-1:] != (4,)):
         raise UserError(f"boxes must have shape (4,) or (N, 4); got {corners.shape}.")
-    grey = _sample(0, image).grey()
-    return outline_array(grey, corners.reshape(-1, 4), (predictor or load_predictor()).outline)
+    pixels = _path_or_array(image)
+    with open_source(pixels) if isinstance(pixels, Path) else ArraySource(pixels) as source:
+        return outline_boxes(source, corners, (predictor or load_predictor()).outline)
+
+
+def _path_or_array(image: Image) -> Path | np.ndarray:
+    if isinstance(image, str | os.PathLike):
+        if not (path := user_path(image)).is_file():
+            raise UserError(f"{path} is not a file.")
+        return path
+    pixels = np.asanyarray(image)
+    if not (pixels.size and (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4))):
+        raise UserError(f"An image must be (H, W) or (H, W, 1 to 4); got shape {pixels.shape}.")
+    return pixels
 
 
 def _sample(index: int, image: Image) -> Sample:
-    if isinstance(image, str | os.PathLike):
-        path = user_path(image)
-        if not path.is_file():
-            raise UserError(f"{path} is not a file.")
-        return Sample(str(path), path)
-    valid = None
-    if np.ma.is_masked(image):
-        hidden = np.ma.getmaskarray(image)
-        valid = ~hidden if hidden.ndim == 2 else ~hidden.all(axis=-1)
-    return Sample(f"array {index}", None, reader=partial(to_grey, np.asarray(image), valid))
+    pixels = _path_or_array(image)
+    if isinstance(pixels, Path):
+        return Sample(str(pixels), pixels)
+    return Sample(f"array {index}", None, reader=partial(to_grey, pixels))
 
 
 def _open_lab(

@@ -23,7 +23,7 @@ class Components:
     sites: np.ndarray | None = None  # (image,)
     precision: str = "fp32"
 
-    def rows(self) -> Iterator[tuple[str, int, float, float, float]]:
+    def rows(self) -> Iterator[tuple[object, ...]]:
         """One row of COLUMNS for each image and block."""
         values = np.stack([self.g_local, self.D, self.M], axis=-1).tolist()
         for image, blocks in zip(self.images.tolist(), values):
@@ -47,10 +47,9 @@ class Counts:
     energy: np.ndarray  # (target, model): the terminal graph energy of the target's image
     precision: str = "fp32"
 
-    def of(self, model: str, prompt: str | None = None) -> np.ndarray:
-        """(target, rule, 3) for one model, under `prompt` or else the table's first."""
-        column = self.prompts.index(prompt) if prompt else 0
-        return self.counts[:, self.models.index(model), column]
+    def of(self, model: str) -> np.ndarray:
+        """(target, rule, 3) for one model, under the table's first prompt."""
+        return self.counts[:, self.models.index(model), 0]
 
     def beside(self, other: Self) -> Self:
         """This table and the models of another, of the same targets and prompts."""

@@ -38,7 +38,7 @@ class View:
     """One draw of flips, rotation and crop; without a generator, the whole image as it is."""
 
     def __init__(self, rng: np.random.Generator | None) -> None:
-        self.flips = tuple(np.flatnonzero(rng.random(2) < 0.5)) if rng else ()
+        self.flips = tuple(np.flatnonzero(rng.random(2) < 0.5).tolist()) if rng else ()
         self.angle = rng.uniform(-ROTATION, ROTATION) if rng else 0
         self.side = rng.uniform(SMALLEST_CROP, 1) if rng else 1
         self.corner = rng.uniform(0, 1 - self.side, 2) if rng else np.zeros(2)

@@ -35,7 +35,8 @@ def read_rows(path: Path, columns: Collection[str]) -> list[dict[str, str]]:
 def _row(path: Path, header: list[str], row: list[str]) -> dict[str, str]:
     if "".join(row[len(header) :]).strip():
         raise UserError(f"{path}: the row {row} has more cells than the header.")
-    return dict.fromkeys(header, "") | {name: cell.strip() for name, cell in zip(header, row)}
+    cells = (re.sub(r"^'(?=[-=+@])", "", cell.strip()) for cell in row)  # undoes `_as_text`
+    return dict.fromkeys(header, "") | dict(zip(header, cells))
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -39,6 +39,9 @@ def to_grey(pixels: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
 
     Colour gives its luminance, and transparent pixels are no-data. 8-bit values are kept.
     """
+    if isinstance(pixels, np.ma.MaskedArray):
+        valid = np.any(~np.atleast_3d(np.ma.getmaskarray(pixels)), axis=-1)
+        pixels = pixels.data
     if pixels.ndim == 3 and 1 <= pixels.shape[2] <= 4:
         if pixels.shape[2] in (2, 4):
             opaque = pixels[..., -1] > 0
@@ -78,13 +81,13 @@ def _stretch(values: np.ndarray) -> np.ndarray:
     return np.concatenate([piece.round().astype(np.uint8) for piece in scaled])
 
 
-def open_raster(path: Path) -> Any:
-    """A TIFF as a rasterio data set. Naming the driver keeps GDAL from following other formats."""
+def open_raster(path: Path, driver: str = "GTiff") -> Any:
+    """A file as a rasterio data set. Naming the driver keeps GDAL from following other formats."""
     import rasterio
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        return rasterio.open(path, driver="GTiff")
+        return rasterio.open(path, driver=driver)
 
 
 def read_window(

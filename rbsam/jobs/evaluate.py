@@ -41,7 +41,7 @@ def run(run: Run) -> Result:
     images = read_labelled(lab.store, dataset, cfg.fold)
     if not any(image.targets for image in images):
         raise UserError(f"There is nothing to score: all {len(images)} masks are empty.")
-    notes = []
+    notes: list[str] = []
     if adapter:
         images, notes = held_out(images, adapter.provenance)
     if repeats is None:

@@ -55,7 +55,9 @@ def load_dataset(run: Run) -> Dataset:
             samples = [tile for s in samples for tile in reference_samples(Store(cache_dir), s)]
         if not samples:
             raise UserError(f"{root} holds too little data to cut a reference tile from.")
-        dataset = Dataset(root.resolve().name, samples, classes=data.targets == "classes")
+        # The plain name stands for the paper's tiles, and brings its figures into a report.
+        name = root.resolve().name.replace("AI4Shipwrecks", "AI4Shipwrecks (as a folder)")
+        dataset = Dataset(name, samples, classes=data.targets == "classes")
     else:
         raise UserError("data=folder needs data.root=, the folder of images.")
     if data.folds == "site" and not dataset.has_sites:
@@ -77,11 +79,17 @@ def reference_samples(store: Store, sample: Sample) -> list[Sample]:
     return [replace(sample, name=sample.name + place, reader=read) for place, read in cut]
 
 
+def reference_images(cfg: DictConfig, dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
+    """The pool, and the images of it that `reference=` takes."""
+    wanted = cfg.reference
+    pool = reference_pool(dataset, max(POOL_SIZE, wanted.size))
+    return pool, choose_reference(pool, wanted.kind, wanted.size, wanted.get("seed", 0))
+
+
 def select_block(run: Run, lab: Lab, dataset: Dataset) -> Selection:
     """GTEE on the data set's reference images, as `reference=` and `score=` have it."""
     reference = run.cfg.reference
-    pool = reference_pool(dataset, max(POOL_SIZE, reference.size))
-    samples = choose_reference(pool, reference.kind, reference.size, reference.get("seed", 0))
+    pool, samples = reference_images(run.cfg, dataset)
     if len(samples) < reference.size:
         held_out = (
             " outside fold 0" if dataset.has_masks and len(pool) < len(dataset.samples) else ""

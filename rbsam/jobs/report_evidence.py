@@ -89,7 +89,8 @@ def _comparator(shelf: Shelf, stock: Stock) -> Comparator | Missing:
     if len(ious) < len(stock.comparator):
         score = command(shelf.cfg, "report", "measure=all")
         return Missing("SonarSAM-LoRA is trained, but not scored on every fold.", score)
-    return Comparator(np.array(ious), {part.image_size for part in shelf.comparator()})
+    trained = [part.adapter.provenance for part in shelf.comparator() if part.adapter]
+    return Comparator(np.array(ious), {t.image_size for t in trained}, {t.epochs for t in trained})
 
 
 def _backbones(shelf: Shelf, stock: Stock) -> Iterator[Backbone | Missing]:

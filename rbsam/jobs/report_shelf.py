@@ -10,9 +10,9 @@ from typing import NamedTuple, NoReturn
 from omegaconf import DictConfig, OmegaConf
 
 from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT
-from rbsam.data.reference import POOL_SIZE, choose_reference, reference_pool
 from rbsam.data.samples import Dataset
 from rbsam.gtee.score import Score, Selection, select
+from rbsam.jobs.parts import reference_images
 from rbsam.locations import ROOT
 from rbsam.measure.adapters import kept_adapters
 from rbsam.measure.base import Lab
@@ -58,16 +58,13 @@ class Shelf:
 
     @cached_property
     def pool(self) -> MeasureComponents:
-        samples = reference_pool(self.dataset, max(POOL_SIZE, self.cfg.reference.size))
+        samples, _ = reference_images(self.cfg, self.dataset)
         return MeasureComponents(self.lab, samples, self.cfg.reference.image_size)
 
     @cached_property
     def reference(self) -> MeasureComponents:
-        wanted = self.cfg.reference
-        samples = choose_reference(
-            self.pool.samples, wanted.kind, wanted.size, wanted.get("seed", 0)
-        )
-        return MeasureComponents(self.lab, samples, wanted.image_size)
+        _, samples = reference_images(self.cfg, self.dataset)
+        return MeasureComponents(self.lab, samples, self.cfg.reference.image_size)
 
     def selection(self) -> Selection | None:
         """The choice, if the reference images are stored."""

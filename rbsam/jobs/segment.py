@@ -8,7 +8,6 @@ import numpy as np
 from omegaconf import DictConfig
 
 from rbsam.data.files import find_files, user_path, write_json
-from rbsam.data.images import IMAGE_SUFFIXES
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 from rbsam.jobs.parts import (
@@ -27,11 +26,10 @@ from rbsam.model.repeats import Repeat, label
 from rbsam.report.terminal import text_table
 from rbsam.survey.boxes import Box, inline_box, read_boxes
 from rbsam.survey.geodesy import parse_crs
-from rbsam.survey.inputs import InputOptions
+from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions
 from rbsam.survey.outputs import FORMAT_VERSION
 from rbsam.survey.plan import Plan, make_plan
-from rbsam.survey.run import segment_survey
-from rbsam.survey.source import XTF_SUFFIX
+from rbsam.survey.run import relative_name, segment_survey
 from rbsam.survey.targets import Target
 from rbsam.survey.track import XtfOptions
 
@@ -46,7 +44,7 @@ def run(run: Run) -> Result:
     """Place every box, settle the model, then outline and write."""
     cfg = run.cfg
     root = user_path(cfg.input)
-    paths = find_files(root, {*IMAGE_SUFFIXES, XTF_SUFFIX})
+    paths = find_files(root, INPUT_SUFFIXES)
     repeats = named_repeats(cfg)
     if repeats and len(repeats) > 1:
         raise UserError("repeat=all names several models; segment takes one, such as repeat=b1.")
@@ -110,7 +108,7 @@ def _select(run: Run, lab: Lab, root: Path, paths: Sequence[Path], plan: Plan) -
     """GTEE on the inputs that can be read, with or without boxes."""
     samples = []
     for path in paths:
-        name = path.name if path == root else path.relative_to(root).as_posix()
+        name = relative_name(path, root).as_posix()
         try:
             found = reference_samples(lab.store, Sample(name, path))
             if found:

@@ -1,6 +1,5 @@
 """Draw XTF lines, so that boxes can be put on them."""
 
-
 from rbsam.data.files import find_files, user_path
 from rbsam.data.images import write_png
 from rbsam.errors import UserError

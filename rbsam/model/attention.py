@@ -81,7 +81,8 @@ class BiasedAttention(torch.autograd.Function):
         for heads, queries in _chunks(q, k):
             at = heads, queries
             chunk = q[at], k[heads], v[heads], _bias(by_row[at], by_column[at])
-            out[at] = F.scaled_dot_product_attention(*(t.detach()[None] for t in chunk))[0]
+            query, key, value, bias = (t.detach()[None] for t in chunk)
+            out[at] = F.scaled_dot_product_attention(query, key, value, bias)[0]
         ctx.save_for_backward(q, k, v, by_row, by_column, out)
         return out
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from numbers import Integral
+from typing import Any
 
 from rbsam.errors import UserError
 
@@ -36,7 +37,7 @@ def as_repeat(blocks: int | str | Iterable[int] | None, depth: int) -> Repeat:
         return SAM
     if isinstance(blocks, str) and re.fullmatch(r"b\d+(\+b\d+)*", blocks.lower()):
         blocks = [int(digits) for digits in re.findall(r"\d+", blocks)]
-    listed = list(blocks) if isinstance(blocks, Iterable) else [blocks]
+    listed: list[Any] = list(blocks) if isinstance(blocks, Iterable) else [blocks]
     if not all(
         isinstance(b, Integral) and not isinstance(b, bool) and 0 <= int(b) < depth for b in listed
     ):

@@ -38,7 +38,8 @@ def make_trainer(
     devices = min(devices, items)
     # Spawned, not relaunched: a relaunch would run the whole Hydra job, or multirun, again.
     spawn = DDPStrategy(start_method="spawn", find_unused_parameters=True, broadcast_buffers=False)
-    defaults = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+    arguments = {**quiet, **arguments}
     return Trainer(
         accelerator=accelerator,
         devices=[int(index)] if index and accelerator == "cuda" else devices,
@@ -46,7 +47,7 @@ def make_trainer(
         plugins=[LightningEnvironment()],  # a job under SLURM manages its own processes
         callbacks=[ShareCores(), *callbacks],
         enable_model_summary=False,
-        **defaults | arguments,
+        **arguments,
     )
 
 
@@ -107,8 +108,8 @@ class Progress(Callback):
         module: LightningModule,
         outputs: Any,
         batch: Any,
-        *_: Any,
-        **__: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
     ) -> None:
         self.bar.update(len(batch.tasks))
 

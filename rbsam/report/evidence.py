@@ -36,6 +36,7 @@ class Comparator(NamedTuple):
 
     ious: np.ndarray  # (fold, rule)
     image_sizes: set[int]
+    epochs: set[int]
 
 
 class Backbone(NamedTuple):

@@ -59,6 +59,8 @@ def main(e: Evidence) -> Section:
         rows["SonarSAM-LoRA"] = row("", e.comparator.ious)
         token_0, best = e.comparator.ious.mean(axis=0)
         finding += f" SonarSAM-LoRA, trained with labels, reaches {best:.2f} and {token_0:.2f}%."
+        epochs = " and ".join(map(str, sorted(e.comparator.epochs)))
+        notes.append(f"SonarSAM-LoRA was trained for {epochs} epochs; its full recipe has 30.")
         if e.comparator.image_sizes != {e.image_size}:
             sizes = " and ".join(map(str, sorted(e.comparator.image_sizes)))
             notes.append(
@@ -210,6 +212,9 @@ def energy_by_image(e: Evidence) -> Section:
         "Of those, IoU falls": down,
         "Their mean gain": points(fallen.mean(axis=0) if len(fallen) else [None, None]),
         "Spearman of energy drop and gain": values((spearman(drops, g) for g in gained.T), "+.3f"),
+        "The same, where energy falls": values(
+            (spearman(drops[drops > 0], g) for g in fallen.T), "+.3f"
+        ),
     }
     draw = partial(figures.energy_against_iou, e.data, drops, gained)
     return Section(
@@ -219,5 +224,5 @@ def energy_by_image(e: Evidence) -> Section:
             rule_table("energy_by_image", f"Energy and IoU by image under B{e.block}.", rows),
             Plot("energy_by_image", "One point for each image.", draw),
         ],
-        ["The correlation is over all images, and takes the fall relative to SAM's energy."],
+        ["The first correlation is over all images. Both take the fall relative to SAM's energy."],
     )

@@ -28,9 +28,9 @@ def pooled_iou(counts: np.ndarray, units: np.ndarray) -> np.ndarray:
     return iou(pool(counts, units)[1])
 
 
-def gains(table: Counts, model: str, units: np.ndarray, prompt: str | None = None) -> np.ndarray:
+def gains(table: Counts, model: str, units: np.ndarray) -> np.ndarray:
     """The model's IoU less SAM's (unit, rule), pooled within each of `units`."""
-    after, before = (pooled_iou(table.of(name, prompt), units) for name in (model, "sam"))
+    after, before = (pooled_iou(table.of(name), units) for name in (model, "sam"))
     return after - before
 
 
@@ -79,9 +79,9 @@ def independent_units(table: Counts) -> tuple[str, np.ndarray]:
     return "image", table.images
 
 
-def accuracy(table: Counts, model: str, rule: str, prompt: str | None = None) -> dict[str, Any]:
+def accuracy(table: Counts, model: str, rule: str) -> dict[str, Any]:
     """One model's IoU in percent under one rule, every way that the data allow."""
-    counts = table.of(model, prompt)[:, RULES.index(rule)]
+    counts = table.of(model)[:, RULES.index(rule)]
     folds, by_fold = pool(counts, table.folds)
     result = {
         "fold_mean": float(iou(by_fold).mean()),
@@ -97,13 +97,11 @@ def accuracy(table: Counts, model: str, rule: str, prompt: str | None = None) ->
     return result
 
 
-def differences(
-    table: Counts, model: str, rule: str, prompt: str | None = None, seed: int = 0
-) -> dict[str, Interval]:
+def differences(table: Counts, model: str, rule: str, seed: int = 0) -> dict[str, Interval]:
     """The paired gain over SAM, in points, for each of `accuracy`'s means."""
 
     def by(units: np.ndarray) -> np.ndarray:
-        return gains(table, model, units, prompt)[:, RULES.index(rule)]
+        return gains(table, model, units)[:, RULES.index(rule)]
 
     each_target = by(np.arange(len(table.targets)))
     result = {

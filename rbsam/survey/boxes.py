@@ -35,6 +35,7 @@ class Box:
     crs: pyproj.CRS | None = None  # None for pixels
     is_relative: bool = False  # in fractions of the image's width and height
     drawn_on: Shape | None = None  # the size of the image, where the file records it
+    is_lone_yolo: bool = False  # from a YOLO file that was named by itself, not by its folder
 
     def __str__(self) -> str:
         return f"{self.origin} ({self.name})" if self.name else self.origin
@@ -61,7 +62,7 @@ def read_boxes(path: Path, crs: pyproj.CRS | None = None) -> list[Box]:
                     raise ValueError(f"the limit is {MAX_BOXES:,} boxes")
                 if not np.isfinite(box.points).all():
                     raise UserError(f"{box} has a coordinate that is not a number.")
-                boxes.append(box)
+                boxes.append(replace(box, is_lone_yolo=box.is_relative and file == path))
         except KeyError as error:
             raise UserError(f"Cannot read boxes from {file}: an entry has no {error}.") from error
         except (OSError, ValueError, TypeError, AttributeError, RuntimeError) as error:
@@ -73,7 +74,15 @@ def read_boxes(path: Path, crs: pyproj.CRS | None = None) -> list[Box]:
 
 def _label_files(folder: Path) -> list[Path]:
     files = walk(folder, {".json", ".txt"})
-    return [path for path in files if path.suffix.lower() == ".json" or _is_yolo(path)]
+    return [path for path in files if _is_yolo(path) or _holds_shapes(path)]
+
+
+def _holds_shapes(path: Path) -> bool:
+    """Whether a JSON file in a folder of labels is one of them, and not a tool's own notes."""
+    if path.suffix.lower() != ".json":
+        return False
+    too_large = path.stat().st_size > MAX_BYTES  # to be refused when it is read
+    return too_large or bool(re.search(rb'"(shapes|bbox|coordinates)"', path.read_bytes()))
 
 
 def _read_file(path: Path, image: str, crs: pyproj.CRS | None) -> Iterator[Box]:
@@ -121,9 +130,14 @@ def _coco(path: Path, document: Any) -> Iterator[Box]:
     for number, entry in enumerate(document["annotations"], 1):
         image = images.get(entry["image_id"], {"file_name": entry["image_id"]})
         x, y, width, height = map(float, entry["bbox"])
+        corners = _rectangle((x, y, x + width, y + height))
+        attributes = entry.get("attributes")
+        if isinstance(attributes, dict) and (degrees := attributes.get("rotation")):  # CVAT's
+            cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+            corners = corners.mean(0) + (corners - corners.mean(0)) @ [[cos, sin], [-sin, cos]]
         yield Box(
             f"{path}, annotation {entry.get('id', number)}",
-            _rectangle((x, y, x + width, y + height)),
+            corners,
             str(names.get(entry.get("category_id"), "")),
             str(image["file_name"]),
             drawn_on=_size(image.get("height"), image.get("width")),

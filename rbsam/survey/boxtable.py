@@ -9,15 +9,29 @@ from rbsam.errors import UserError
 BOXES = [("x_min", "y_min", "x_max", "y_max"), ("xmin", "ymin", "xmax", "ymax")]
 DEGREES = [("longitude", "latitude"), ("lon", "lat"), ("long", "lat")]
 POINTS = [("easting", "northing"), ("x", "y")]
-NAMES, IMAGES = ("name", "label", "class"), ("image", "filename", "file")
+NAMES = ("name", "label", "class")
+IMAGES = (
+    *(
+        "image",
+        "image_path",
+        "image_name",
+        "image_file",
+        "image_filename",
+        "imagepath",
+        "imagename",
+    ),
+    *("filename", "file_name", "file_path", "filepath", "file", "path", "img", "image_id"),
+)
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # as 1,234 is, whether or not it means 1234
 
 
 def read_table(path: Path) -> tuple[list[tuple[list[float], str, str]], bool]:
     """Each row's corners or point, name and image; and whether the header says degrees."""
     columns, rows = _find_columns(path)
-    rows = [row for row in rows if any(row[column] for column in columns)]
-    mark = _decimal_mark([row[column] for row in rows for column in columns])
+    while rows and sum(map(bool, rows[-1].values())) == 1 and not _first(rows[-1], columns):
+        rows.pop()  # a footnote
+    cells = [row[column] for row in rows for column in columns]
+    mark = _decimal_mark(cells) or _evident_point(cells)
     table = []
     for number, row in enumerate(rows, 1):
         values = [_number(row[key], mark, f"{path}, box {number}: {key}") for key in columns]
@@ -48,13 +62,20 @@ def _decimal_mark(cells: list[str]) -> str | None:
     return None
 
 
+def _evident_point(cells: list[str]) -> str | None:
+    """A point is decimal, unless it is seen only as in 1.180;165, where it may mark thousands."""
+    pointed = [cell for cell in cells if "." in cell]
+    in_doubt = any(re.fullmatch(r"\d{1,3}", cell) for cell in cells) and all(
+        re.fullmatch(r"\d{1,2}\.\d{3}", cell) for cell in pointed
+    )
+    return "." if pointed and not in_doubt else None
+
+
 def _number(cell: str, mark: str | None, origin: str) -> float:
     text = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", cell).replace("\N{MINUS SIGN}", "-")
-    if mark is None and text.count(",") == 1:
-        raise UserError(
-            f"{origin}={cell} could be {cell.replace(',', '')} or {cell.replace(',', '.')}: "
-            "write it as one of those."
-        )
+    if mark is None and len(re.findall("[.,]", text)) == 1:
+        thousands, fraction = re.sub("[.,]", "", cell), cell.replace(",", ".") + "0"
+        raise UserError(f"{origin}={cell} could be {thousands} or {fraction}: write one of those.")
     mark = mark or "."
     whole, point, fraction = text.partition(mark)
     if GROUPED.fullmatch(whole):

@@ -1,14 +1,17 @@
-"""Finds a survey's files and opens each by its format."""
+"""Opens each of a survey's files by its format."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyproj
 
+from rbsam.data.images import IMAGE_SUFFIXES
 from rbsam.survey.rasters import Raster
 from rbsam.survey.source import XTF_SUFFIX, Source
 from rbsam.survey.track import XtfOptions
 from rbsam.survey.xtf import Line
+
+INPUT_SUFFIXES = {*IMAGE_SUFFIXES, XTF_SUFFIX}
 
 
 @dataclass(frozen=True)

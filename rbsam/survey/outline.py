@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from rbsam.errors import UserError
-from rbsam.survey.source import ArraySource, Shape, Source, Window
+from rbsam.survey.source import Shape, Source, Window
 
 # (window (h, w) uint8, box (4,) in window pixels) -> (mask (h, w) bool, quality)
 Outliner = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
@@ -42,11 +42,10 @@ class Outline:
         return mask
 
 
-def outline_array(
-    grey: np.ndarray, boxes: np.ndarray, outliner: Outliner, margin: float = MARGIN
+def outline_boxes(
+    source: Source, boxes: np.ndarray, outliner: Outliner, margin: float = MARGIN
 ) -> list[Outline]:
-    """An outline for each of the (N, 4) boxes on an (H, W) image."""
-    source = ArraySource(grey)
+    """An outline for each of the (N, 4) boxes, which are all checked first."""
     inside = []
     for number, box in enumerate(np.asarray(boxes, float).reshape(-1, 4), 1):
         if (clipped := clip_box(box, source.shape)) is None:

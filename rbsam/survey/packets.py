@@ -7,6 +7,7 @@ and trusts every length that it meets.
 import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -72,6 +73,9 @@ def read_index(path: Path, frequency: str = "high") -> Index:
 
 def _index(scanner: "_Scanner", frequency: str) -> Index:
     pairs = _channel_pairs(scanner.channels)
+    if len(pairs) > 1:  # a header may declare a frequency that was switched off
+        heard = {n for _, found in islice(scanner.pings(), 1000) for n in found if found[n][1]}
+        pairs = [pair for pair in pairs if heard & set(pair)] or pairs
     pair = pairs[-1 if frequency == "high" else 0]
     infos = [scanner.channels[max(pair) if number < 0 else number] for number in pair]
     pings: list[tuple] = []
@@ -135,7 +139,6 @@ class _Scanner:
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         self.file, self.size = file, size
-        self.lost = self.first_lost = 0
         self.header = self._record(XTFFileHeader, 0)
         if self.header.FileFormat != FILE_FORMAT:
             raise ValueError("it is not an XTF file")
@@ -150,6 +153,7 @@ class _Scanner:
     def pings(self) -> Iterator[tuple[Any, dict[int, tuple]]]:
         """Each whole ping's header, and a SIDE for each of its channel numbers."""
         position, false_starts = self.start, 0
+        self.lost = self.first_lost = 0
         while position < self.size:
             packet = self._record(XTFPacketStart, position)
             end = position + packet.NumBytesThisRecord

@@ -12,7 +12,7 @@ import numpy as np
 from rbsam.errors import UserError
 from rbsam.survey.boxes import Box
 from rbsam.survey.geodesy import WGS84, direction, from_metres, reproject
-from rbsam.survey.inputs import InputOptions, open_source
+from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions, open_source
 from rbsam.survey.outline import clip_box
 from rbsam.survey.source import Source
 
@@ -71,7 +71,7 @@ def _candidates(
 ) -> list[tuple[Box, list[Path]]]:
     """Each box with the inputs that it may lie on."""
     references = {box.image for box in boxes} - {""}
-    if len(paths) == len(references) == 1 and boxes[0].is_relative:
+    if len(paths) == len(references) == 1 and boxes[0].is_lone_yolo:
         return [(box, paths) for box in boxes]  # one YOLO file for one image, whatever its name
     named = {**_match_names(references, paths), "": paths}
     for box in boxes:
@@ -95,14 +95,19 @@ def _candidates(
 
 def _match_names(references: set[str], paths: list[Path]) -> dict[str, list[Path]]:
     """The inputs that fit each name best: by stem, then by folders, extension and letter case."""
-    by_stem = defaultdict(list)
+    by_stem, by_number = defaultdict(list), defaultdict(list)
     for path in paths:
         by_stem[_fold(path.stem)].append(path)
+        if path.stem.isdecimal():
+            by_number[str(int(path.stem))].append(path)  # detectors write 7 for 0007.png
     matches, depths, deepest = {}, {}, defaultdict[Path, int](int)
     for reference in references:
         *folders, name = _parts(reference)
         scores = {}
-        for path in by_stem[name] or by_stem[PurePosixPath(name).stem]:
+        stem, suffix = PurePosixPath(name).stem, PurePosixPath(name).suffix
+        for path in (
+            by_stem[stem if suffix in INPUT_SUFFIXES else name] or by_stem[name] or by_number[name]
+        ):
             *own_folders, own_name = _parts(str(path.absolute()))
             shared = takewhile(lambda two: two[0] == two[1], zip(folders[::-1], own_folders[::-1]))
             is_exact = reference.endswith((path.name, path.stem))
@@ -112,9 +117,10 @@ def _match_names(references: set[str], paths: list[Path]) -> dict[str, list[Path
         depths[reference] = best[0] if best[0] < len(folders) else np.inf
         for path in matches[reference]:
             deepest[path] = max(deepest[path], best[0])
-    # If "day1/line.png" is an input, "day2/line.png" means another file.
+    # If "day1/line.png" is an input, "day2/line.png" means another file, and so does "day2/b.png".
+    least = int(any(deepest.values()))
     return {
-        reference: [path for path in found if depths[reference] >= deepest[path]]
+        reference: [path for path in found if depths[reference] >= max(least, deepest[path])]
         for reference, found in matches.items()
     }
 

@@ -13,9 +13,9 @@ import pyproj
 import rasterio
 from affine import Affine
 from PIL import ExifTags, Image
-from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.errors import RasterioIOError
 
-from rbsam.data.images import MAX_PIXELS, TIFF_SUFFIXES, read_grey, read_window
+from rbsam.data.images import MAX_PIXELS, TIFF_SUFFIXES, open_raster, read_grey, read_window
 from rbsam.errors import UserError
 from rbsam.survey.source import Shape, Source, Window
 
@@ -63,7 +63,7 @@ class Raster(Source):
         self.path = path
         self.shape, self.driver, self.by_window = read_header(path)
         # A picture that only Pillow can open is simply not georeferenced.
-        with suppress(RasterioIOError, UnicodeError), _open(path, self.driver) as raster:
+        with suppress(RasterioIOError, UnicodeError), open_raster(path, self.driver) as raster:
             if not (raster.transform.is_identity or raster.transform.is_degenerate):
                 self._place(raster, crs)
             elif raster.gcps[0]:
@@ -97,7 +97,7 @@ class Raster(Source):
 
     @cached_property
     def _raster(self) -> Any:
-        return _open(self.path, self.driver)
+        return open_raster(self.path, self.driver)
 
     def __exit__(self, *error: object) -> None:
         vars(self).pop("_grey", None)
@@ -109,7 +109,7 @@ def read_header(path: Path) -> tuple[Shape, str, bool]:
     """An image's shape as it is displayed, its GDAL driver, and whether GDAL reads its pixels."""
     with _naming(path), warnings.catch_warnings():
         if path.suffix.lower() in TIFF_SUFFIXES:
-            with _open(path, "GTiff") as raster:
+            with open_raster(path, "GTiff") as raster:
                 if max(raster.shape) > MAX_SIDE:
                     raise ValueError(f"a side of {max(raster.shape):,} pixels is over {MAX_SIDE:,}")
                 return raster.shape, "GTiff", True
@@ -122,12 +122,6 @@ def read_header(path: Path) -> tuple[Shape, str, bool]:
             # Deep pixels are scaled window by window, as a TIFF's are.
             is_deep = image.mode.startswith("I") and not is_turned
             return shape, DRIVERS.get(image.format or "", "JPEG"), is_deep  # else a camera's MPO
-
-
-def _open(path: Path, driver: str) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        return rasterio.open(path, driver=driver)
 
 
 def _declared_crs(path: Path, raster: Any) -> pyproj.CRS | None:

@@ -15,7 +15,7 @@ from rbsam.survey.targets import Target, measure
 
 def output_names(paths: list[Path], root: Path) -> dict[Path, str]:
     """Each input's path below `root`, without its extension unless that tells it from another."""
-    relative = {path: _relative(path, root) for path in paths}
+    relative = {path: relative_name(path, root) for path in paths}
     stems = Counter(str(name.with_suffix("")).casefold() for name in relative.values())
     return {
         path: str(name if stems[(stem := str(name.with_suffix(""))).casefold()] > 1 else stem)
@@ -60,7 +60,7 @@ def segment_survey(
     try:
         for source, prompts in plan.prompts.items():
             first = len(targets)
-            image = _relative(source.path, root).as_posix().encode(errors="replace").decode()
+            image = relative_name(source.path, root).as_posix().encode(errors="replace").decode()
             try:
                 with source:
                     for number, (prompt, overlay) in enumerate(zip(prompts, overlays[source]), 1):
@@ -81,5 +81,6 @@ def segment_survey(
     return targets
 
 
-def _relative(path: Path, root: Path) -> Path:
+def relative_name(path: Path, root: Path) -> Path:
+    """An input's path below `root`, which may be the input itself."""
     return Path(path.name) if path == root else path.relative_to(root)

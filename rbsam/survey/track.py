@@ -57,17 +57,24 @@ class Track:
         if not np.isfinite(points).all():
             return np.full(points.shape, np.nan)
         pings = self._closest_pass(points)
-        pixels = []
+        abeam = []
         for point in points:
             offset = point - self.position[pings]
             along = (offset * direction(self.heading[pings])).sum(axis=1)
-            abeam = np.abs(along).argmin()
-            ping = pings[abeam]
-            across = offset[abeam] @ direction(self.heading[ping] + 90)
-            slant = np.copysign(np.hypot(across, self.altitude[ping]), across)
-            row = ping + 0.5 + along[abeam] / self.step[ping]
-            pixels.append((self.nadir + slant / self.spacing, row))
-        return np.array(pixels)
+            nearest = np.abs(along).argmin()
+            ping = pings[nearest]
+            across = offset[nearest] @ direction(self.heading[ping] + 90)
+            abeam.append(
+                (across, self.altitude[ping], ping + 0.5 + along[nearest] / self.step[ping])
+            )
+        across, altitude, rows = np.transpose(abeam)
+        side = np.where(across < 0, -1, 1)
+        # A box that only spills over the track stays on its own side, clear of the water column.
+        if abs(middle := (across.min() + across.max()) / 2) > np.ptp(across) / 6:
+            across, side = across * (side == np.sign(middle)), np.sign(middle)
+        return np.column_stack(
+            [self.nadir + side * np.hypot(across, altitude) / self.spacing, rows]
+        )
 
     def _closest_pass(self, points: np.ndarray) -> np.ndarray:
         """The run of pings that comes nearest to a shape: a line that turns may see it twice."""

@@ -211,3 +211,38 @@ def test_crs_settings():
     assert parse_crs(32619, "boxes_crs") == UTM_CRS
     with pytest.raises(UserError, match="boxes_crs: utm is not"):
         parse_crs("utm", "boxes_crs")
+
+
+@pytest.mark.parametrize("column", ["file_name", "Image Name", "image_path", "image_id"])
+def test_the_image_column_has_many_names(tmp_path, column):
+    boxes = saved(tmp_path / "b.csv", f"{column},{HEADER}\na,170,130,230,170\nb,1,2,30,40\nEnd\n")
+    assert place(tmp_path, boxes) == {"a.tif": [BOX]}
+
+
+@pytest.mark.parametrize("other", ["day2/a.tif", "a.002"])
+def test_a_box_does_not_land_on_a_namesake(tmp_path, other):
+    boxes = saved(tmp_path / "b.csv", f"image,{HEADER}\nday1/b.tif,1,2,30,40\n{other},1,2,30,40\n")
+    with pytest.raises(UserError, match="not among the inputs"):
+        place(tmp_path, boxes, ["day1/a.tif", "day1/b.tif"])
+
+
+def test_a_folder_of_labels_is_matched_by_name_and_its_notes_are_ignored(tmp_path):
+    saved(tmp_path / "labels/b.txt", "0 0.5 0.5 0.15 0.133333\n")
+    (tmp_path / "labels/notes.json").write_text('{"categories": []}')
+    assert place(tmp_path, read_boxes(tmp_path / "labels"), ["b.tif"]) == {"b.tif": [BOX]}
+    with pytest.raises(UserError, match="not among the inputs"):
+        place(tmp_path, read_boxes(tmp_path / "labels"))
+
+
+def test_turned_boxes_and_numeric_image_ids(tmp_path):
+    turned = {"image_id": 7, "bbox": [180, 120, 40, 60], "attributes": {"rotation": 90}}
+    boxes = saved(tmp_path / "b.json", json.dumps([turned]))
+    assert place(tmp_path, boxes, ["0007.tif"]) == {"0007.tif": [BOX]}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [("w;1.180;165;1.490;375", "could be 1180"), ("w;;;;", "not a number")]
+)
+def test_doubtful_rows_are_named(tmp_path, row, message):
+    with pytest.raises(UserError, match=message):
+        saved(tmp_path / "b.csv", f"name;x_min;y_min;x_max;y_max\n{row}\nv;1;2;30;40\n")

@@ -7,7 +7,12 @@ from survey.samples import BOX, bright, seabed, write_tiff
 
 from rbsam.errors import UserError
 from rbsam.survey.inputs import open_source
-from rbsam.survey.outline import MAX_VIEW, outline_array, outline_box, window_around
+from rbsam.survey.outline import MAX_VIEW, outline_box, outline_boxes, window_around
+from rbsam.survey.source import ArraySource
+
+
+def outline_array(pixels, boxes, outliner):
+    return outline_boxes(ArraySource(pixels), boxes, outliner)
 
 
 def test_the_mask_is_on_the_images_grid():

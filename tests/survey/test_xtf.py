@@ -242,3 +242,18 @@ def test_the_scotsman(shared):
     assert line.placement.to_ground(line.placement.to_pixels(wreck)) == pytest.approx(
         wreck, abs=0.05
     )
+
+
+def test_a_contact_near_the_track_stays_on_its_side(tmp_path):
+    contact = Box("contact", np.array([lonlat(25, 10)]), crs=WGS84)  # its box is 30 m wide
+    _, plan = run(write_xtf(tmp_path / "a.xtf"), [contact], tmp_path / "out")
+    [[prompt]] = plan.prompts.values()
+    assert prompt.box[[0, 2]] == pytest.approx(400 + 10 * np.hypot([0, 25], 8), abs=1)
+
+
+def test_a_frequency_that_was_switched_off_is_not_chosen(tmp_path):
+    channels = ((1, 400), (2, 400), (1, 900), (2, 900))
+    assert Line(write_xtf(tmp_path / "a.xtf", channels=channels, packets=[(0, 1)])).shape == (
+        200,
+        800,
+    )
