@@ -3,8 +3,10 @@
 Measuring uses `predict`, because under DDP `test` and `validate` repeat samples to fill up.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,14 +16,18 @@ from torch import Tensor
 from torchmetrics.functional.classification import binary_stat_scores
 
 from rbsam.data import rle
+from rbsam.data.prompts import Box
 from rbsam.errors import UserError
 from rbsam.gtee.energy import Graph, components, energy, intensity_graph
+from rbsam.measure.counts import CountsTask
 from rbsam.model.adapter import Adapter
 from rbsam.model.devices import autocast
 from rbsam.model.lora import load_rbsam
 from rbsam.model.rbsam import fit
 from rbsam.model.repeats import label, route
 from rbsam.store import Rows, Store
+
+DECODERS = 4  # boxes decoded at once; each holds logits of the image's size
 
 
 class Batch(NamedTuple):
@@ -103,33 +109,51 @@ class CountsModule(FrozenRBSam):
         [task] = batch.tasks
         images, graph = self.images_and_graph(batch)
         encoder = self.model.image_encoder
+        boxes = {box for _, box in task.rows.values()}
         entries = {route(repeat, encoder.depth): entry for repeat, entry in task.entries.items()}
         with autocast(self.device.type, self.precision):
             for ending, tokens in encoder.branches(images, entries):
-                embedding = encoder.neck(tokens)
-                terminal = energy(embedding.permute(0, 2, 3, 1), graph)
-                self.check_finite(terminal, task.sample.name)
-                with autocast(self.device.type, "fp32"):
-                    rows = self._score(embedding[0], task)
-                self.store.write(entries[ending], rows | {"energy": terminal.item()})
+                with autocast(self.device.type, "fp32"), single_threaded_pool() as pool:
+                    embedding = encoder.neck(tokens)
+                    terminal = energy(embedding.permute(0, 2, 3, 1), graph)
+                    self.check_finite(terminal, task.sample.name)
+                    rows = {"energy": terminal.item()}
+                    for scored in pool.map(partial(self._score, embedding[0], task), sorted(boxes)):
+                        rows |= scored
+                self.store.write(entries[ending], rows)
 
-    def _score(self, embedding: Tensor, task: Any) -> Rows:
-        by_box = defaultdict(list)  # the whole-image box is the same for every target
-        for key, (target, box) in task.rows.items():
-            by_box[box].append((key, target))
+    @torch.inference_mode()
+    def _score(self, embedding: Tensor, task: CountsTask, box: Box) -> Rows:
+        """The rows of every target that has this box, as all have the whole-image one."""
+        [logits], [quality] = self.model.decode(embedding, embedding.new_tensor([box]), task.shape)
+        chosen = sorted({0, int(quality.argmax())})  # token-0, and best-score if another
+        masks = [self.model.restore(logits[[index]], task.shape)[0] > 0 for index in chosen]
+        coded = [rle.encode(mask.cpu().numpy()) for mask in masks]
         rows = {}
-        for box, targets in by_box.items():
-            [logits], [quality] = self.model.decode(
-                embedding, embedding.new_tensor([box]), task.shape
-            )
-            chosen = sorted({0, int(quality.argmax())})  # token-0, and best-score if another
-            masks = [self.model.restore(logits[[index]], task.shape)[0] > 0 for index in chosen]
-            coded = [rle.encode(mask.cpu().numpy()) for mask in masks]
-            for key, target in targets:
+        for key, (target, its_box) in task.rows.items():
+            if its_box == box:
                 truth = torch.from_numpy(rle.decode(target.mask, task.shape)).to(self.device)
                 counts = [pixel_counts(mask, truth).tolist() for mask in masks]
                 rows[key] = {"counts": [counts[0], counts[-1]], "masks": coded}
         return rows
+
+
+@contextmanager
+def single_threaded_pool() -> Iterator[ThreadPoolExecutor]:
+    """Workers that, like the caller meanwhile, compute on one core each.
+
+    The neck's and the decoder's rounding depends on the number of threads, and could flip a pixel
+    between one process and two. Their small products also run faster side by side.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(
+            min(threads, DECODERS), initializer=torch.set_num_threads, initargs=(1,)
+        ) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads)
 
 
 def pixel_counts(predicted: Tensor, truth: Tensor) -> Tensor:
