@@ -108,8 +108,7 @@ def test_augmentation_moves_image_mask_and_box_together(seed):
     )
     assert np.corrcoef(grey.ravel(), soft.ravel())[0, 1] > 0.95
     ys, xs = np.nonzero(soft >= soft.max() / 2)
-    shifts = (box - [xs.min(), ys.min(), xs.max(), ys.max()]) * [-1, -1, 1, 1]
-    assert (shifts >= 0).all() and (shifts <= 9 * 96 / 90 + 1e-9).all()
+    assert np.abs(box - [xs.min(), ys.min(), xs.max(), ys.max()]).max() <= 9 * 96 / 1024 + 1e-9
 
 
 def test_validation_counts_each_image_once_in_any_number_of_processes():

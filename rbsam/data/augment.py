@@ -8,9 +8,9 @@ from PIL import Image, ImageEnhance
 from rbsam.data.prompts import tight_box
 
 ROTATION = 30  # degrees, either way
-SMALLEST_CROP = 0.6  # of each side
+SMALLEST_CROP = 0.6  # of the area
 COLOUR = 0.2  # brightness and contrast, either way
-BOX_SHIFT = 9  # pixels, outwards
+BOX_SHIFT = 9  # pixels of a 1024 px input, in or out
 ATTEMPTS = 5  # at a view that still shows a target
 
 
@@ -30,22 +30,25 @@ def augment(
     for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast):
         image = enhancer(image).enhance(rng.uniform(1 - COLOUR, 1 + COLOUR))
     boxes = np.array([tight_box(mask >= mask.max() / 2) for mask in kept])
-    shifts = rng.integers(BOX_SHIFT + 1, size=boxes.shape) * max(shape) / max(grey.shape)
-    return np.array(image), np.stack(kept), boxes + shifts * [-1, -1, 1, 1]
+    shifts = rng.integers(-BOX_SHIFT, BOX_SHIFT + 1, size=boxes.shape) * max(shape) / 1024
+    corners = np.sort((boxes + shifts).reshape(-1, 2, 2), axis=1)
+    return np.array(image), np.stack(kept), corners.reshape(-1, 4)
 
 
 class View:
-    """One draw of flips, rotation and crop; without a generator, the whole image as it is."""
+    """One draw of flip, rotation and crop; without a generator, the whole image as it is."""
 
     def __init__(self, rng: np.random.Generator | None) -> None:
-        self.flips = tuple(np.flatnonzero(rng.random(2) < 0.5).tolist()) if rng else ()
+        self.flipped = rng is not None and rng.random() < 0.5
         self.angle = rng.uniform(-ROTATION, ROTATION) if rng else 0
-        self.side = rng.uniform(SMALLEST_CROP, 1) if rng else 1
+        self.side = rng.uniform(SMALLEST_CROP, 1) ** 0.5 if rng else 1
         self.corner = rng.uniform(0, 1 - self.side, 2) if rng else np.zeros(2)
 
     def __call__(self, pixels: np.ndarray, shape: tuple[int, int]) -> Image.Image:
         bilinear = Image.Resampling.BILINEAR
-        image = Image.fromarray(np.flip(pixels, self.flips)).rotate(self.angle, bilinear)
+        image = Image.fromarray(pixels[:, ::-1] if self.flipped else pixels).rotate(
+            self.angle, bilinear
+        )
         left, top = self.corner * image.size
         right, bottom = np.minimum(self.corner + self.side, 1) * image.size
         return image.resize(shape[::-1], bilinear, box=(left, top, right, bottom))
