@@ -1,5 +1,6 @@
 """What every input offers, whatever its format: grey pixels by window, and a place on the map."""
 
+from abc import abstractmethod
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -51,9 +52,9 @@ class Source(AbstractContextManager):
     placement: Placement | None = None
     notes: tuple[str, ...] = ()  # what was lost or assumed, for the user
 
+    @abstractmethod
     def read(self, window: Window, shape: Shape) -> np.ndarray:
         """The window as uint8 grey, at full size or thinned to about `shape`."""
-        raise NotImplementedError
 
     def stretch(self, row: float) -> float:
         """The factor by which the rows around this one are stretched for the model."""
