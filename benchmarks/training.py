@@ -34,7 +34,7 @@ def contenders(gradients: dict) -> dict[str, Callable[[], None]]:
     def step(name: str, encoder: torch.nn.Module, checkpointing: bool = False) -> None:
         model.image_encoder.checkpointing = checkpointing
         optimizer.zero_grad()
-        [embedding] = encoder(model.inputs(item.resized)[0][None])
+        [embedding] = encoder(model.inputs([item.resized]))
         sum(losses(model, embedding, item, quality_loss=False).values()).backward()
         optimizer.step()
         gradients[name] = torch.cat(

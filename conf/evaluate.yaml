@@ -6,12 +6,12 @@ defaults:
   - data: demo
   - repeat: selected
   - prompt: tight
-  - score: gtee
-  - reference: prefix
+  - selecting
   - _self_
 
 image_size: null  # the encoder's input, a multiple of 16; null is 1024, or the adapter's own
 fold: null  # 0 to 4 scores that fold alone
 adapter: null  # an adapter.safetensors to score as well, on the images that it has not seen
+views: null  # also score masks fused from these views; +experiment=best sets them
 examples: 2  # overlays of each kind: best, typical and worst change
 rule: best  # the masks in the overlays: best or token0. Both are always scored

@@ -4,8 +4,9 @@
 defaults:
   - common
   - repeat: paper
-  - score: gtee
-  - reference: prefix
+  - selecting
+  - experiment/robust
+  - experiment/best
   - _self_
 
 input: null  # a file, or a folder of them
@@ -17,9 +18,11 @@ boxes: null  # or CSV, COCO, LabelMe, YOLO, GeoJSON, GeoPackage, shapefile; or a
 boxes_crs: null  # makes box= and CSV boxes map coordinates, with x the longitude or easting
 point_size: 30  # metres: the side of the box around a point contact
 
-margin: 1.0  # the seabed that the model sees on each side of a box, in box lengths
-rule: best  # the mask that SAM scores highest, or token0. An adapter is trained on token0
-image_size: null  # the encoder's input, a multiple of 16; null is 1024, or the adapter's own
+# Masks are fused from the views of +experiment=best. Any of these four asks for the paper's
+# single pass instead:
+image_size: null  # its input, a multiple of 16; null is 1024, or the adapter's own
+margin: null  # the seabed that it sees on each side of a box, in box lengths; null is 1
+rule: null  # best, the mask that SAM scores highest, or token0; null is best, or token0 for an adapter
 adapter: null  # an adapter.safetensors, which brings its own repeat
 
 xtf:

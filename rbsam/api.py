@@ -14,13 +14,14 @@ from rbsam.data.files import user_path
 from rbsam.data.images import to_grey
 from rbsam.data.samples import Sample
 from rbsam.errors import UserError
-from rbsam.gtee.score import Score, Selection, select
+from rbsam.gtee.score import Score, Selection
 from rbsam.locations import ROOT, default_cache_dir
 from rbsam.measure.base import Lab
-from rbsam.measure.components import MeasureComponents
+from rbsam.measure.choice import Procedure, choose
 from rbsam.model.adapter import open_adapter
 from rbsam.model.backbones import find_checkpoint
 from rbsam.model.repeats import as_repeat
+from rbsam.model.views import as_views
 from rbsam.store import Store
 
 if TYPE_CHECKING:
@@ -36,11 +37,16 @@ def select_block(
     backbone: str = "vit_b",
     *,
     score: Score | None = None,
+    robust: bool = False,
+    fast: bool = False,
     weights: PathLike | None = None,
     device: str = "auto",
     cache_dir: PathLike | None = None,
 ) -> Selection:
-    """Run GTEE on all of `images`, which are arrays or paths. See `.block` and `.confidence`."""
+    """Run GTEE on all of `images`, which are arrays or paths. See `.block` and `.confidence`.
+
+    `robust` and `fast` do what the experiments of those names do.
+    """
     is_colour = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
     if is_colour or isinstance(images, str | os.PathLike):
         raise UserError("select_block takes a list of images, not a single one.")
@@ -49,13 +55,15 @@ def select_block(
         raise UserError("select_block needs at least one image.")
     lab, facts = _open_lab(backbone, weights, device, cache_dir)
     score = score or Score(eps=facts["eps"], nu=facts["nu"], lam=facts["lam"])
-    return select(MeasureComponents(lab, samples).run(), score)
+    structured = _experiment("robust")["structured"] if robust else None
+    return choose(lab, samples, Procedure(score, structured=structured, race=fast)).selection
 
 
 def load_predictor(
     backbone: str = "vit_b",
     repeat: int | str | Sequence[int] | None = "paper",
     *,
+    fast: bool = False,
     image_size: int | None = None,
     adapter: PathLike | None = None,
     weights: PathLike | None = None,
@@ -65,16 +73,22 @@ def load_predictor(
     """A stand-in for segment-anything's `SamPredictor`.
 
     `repeat` is a block, several, or None for plain SAM. It is the paper's block unless given; an
-    adapter brings its own repeat and input size.
+    adapter brings its own repeat and input size. In `segment` it fuses three views of each box,
+    or one if `fast`; `image_size` or `adapter` asks for the paper's single pass instead.
     """
     from rbsam.model.predictor import Predictor
 
+    if fast and (image_size or adapter):
+        raise UserError("fast=True sets its own input; leave out image_size and adapter.")
     lab, facts = _open_lab(backbone, weights, device, cache_dir)
     trained = open_adapter(user_path(adapter), lab.checkpoint) if adapter else None
     if isinstance(repeat, str) and repeat == "paper":
         repeat = trained.provenance.repeat if trained else facts["block"]
     blocks = as_repeat(repeat, lab.checkpoint.depth)
-    return Predictor.load(lab.checkpoint.path, blocks, image_size, trained, str(device))
+    predictor = Predictor.load(lab.checkpoint.path, blocks, image_size, trained, str(device))
+    if not (image_size or trained):
+        predictor.views = as_views(_experiment("fast" if fast else "best")["views"])
+    return predictor
 
 
 def segment(
@@ -109,6 +123,10 @@ def _sample(index: int, image: Image) -> Sample:
     if isinstance(pixels, Path):
         return Sample(str(pixels), pixels)
     return Sample(f"array {index}", None, reader=partial(to_grey, pixels))
+
+
+def _experiment(name: str) -> dict[str, Any]:
+    return yaml.safe_load((ROOT / f"conf/experiment/{name}.yaml").read_text(encoding="utf-8"))
 
 
 def _open_lab(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
+from math import isnan
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,10 @@ RULES = ("token0", "best")  # which of SAM's three masks is scored
 
 @dataclass(frozen=True)
 class Components:
-    """GTEE's measurements of each reference image under each candidate block."""
+    """GTEE's measurements of each reference image under each candidate block.
+
+    After a race, a candidate has NaN for the images that came after it had left.
+    """
 
     COLUMNS: ClassVar = ("image", "block", "g_local", "D", "M")
 
@@ -24,10 +28,10 @@ class Components:
     precision: str = "fp32"
 
     def rows(self) -> Iterator[tuple[object, ...]]:
-        """One row of COLUMNS for each image and block."""
+        """One row of COLUMNS for each image and block that was measured."""
         values = np.stack([self.g_local, self.D, self.M], axis=-1).tolist()
         for image, blocks in zip(self.images.tolist(), values):
-            yield from ((image, block, *measured) for block, measured in enumerate(blocks))
+            yield from ((image, b, *row) for b, row in enumerate(blocks) if not isnan(row[0]))
 
 
 @dataclass(frozen=True)

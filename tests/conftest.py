@@ -132,6 +132,12 @@ def model_runs(monkeypatch):
 
 
 @pytest.fixture
+def gpu_path(monkeypatch):
+    """The CPU takes the code path of a GPU: its batches, its attention and its workers."""
+    monkeypatch.setattr("rbsam.model.devices.is_gpu", lambda device: True)
+
+
+@pytest.fixture
 def tiny_as_vit_b(monkeypatch, lab):
     """The Python interface gets the tiny SAM, whichever backbone it asks for."""
     monkeypatch.setattr("rbsam.api.find_checkpoint", lambda *_: lab.checkpoint)

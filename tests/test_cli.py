@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import hydra
 import numpy as np
@@ -26,6 +27,9 @@ def test_every_config_composes_and_passes_its_checks():
             for overrides in [required, *([*required, f"{p.parent}={p.stem}"] for p in options)]:
                 check_settings(hydra.compose(job, overrides), overrides)
             unused -= options
+            for name in launch._options("experiment", job):
+                check_settings(hydra.compose(job, [*required, f"+experiment={name}"]), [])
+                unused.discard(Path("experiment", f"{name}.yaml"))
     assert not unused
 
 
@@ -69,6 +73,16 @@ def test_a_sweeps_settings_can_be_shown(rbsam, capsys):
         ("select logger=wandb logger.images=no", "logger.images must be true or false"),
         ("select score.eps=0.1,1", "score.eps=0.1,1 gives several values. Add -m"),
         ("select seed=range(3)", "seed=range(3) gives several values. Add -m"),
+        (
+            "select +experiment=best",
+            "best is not an experiment of select. Choose from fast, robust",
+        ),
+        ("report +experiment=fast", "It has none."),
+        ("select +experiment=fast search=greedy", "cannot race"),
+        ("evaluate repeat=b1 search=beam", "needs repeat=selected"),
+        ("evaluate repeat=b1+b12", "blocks 0 to 11"),
+        ("evaluate views=[{size:450,margin:1}]", "views must be a list such as"),
+        ("segment input=a.png +experiment=fast rule=best", "rule asks for a single pass"),
         ("select images/", "Cannot read 'images/'"),
     ],
 )

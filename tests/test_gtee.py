@@ -49,7 +49,7 @@ def test_components_follow_the_definitions(lab):
             X = block(X)
         return E(vit.neck(X.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
 
-    table, U = measure(lab, grey), model.image_encoder.embed(model.inputs(resized)[0][None])
+    table, U = measure(lab, grey), model.image_encoder.embed(model.inputs([resized]))
     for i, block in enumerate(vit.blocks):
         U = block(U)
         R = block(U)

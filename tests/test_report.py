@@ -10,8 +10,7 @@ import pytest
 
 from rbsam.data.images import write_png
 from rbsam.jobs import report
-from rbsam.measure.cost import executions
-from rbsam.model.repeats import SAM, candidates
+from rbsam.model.repeats import SAM, candidates, executions
 
 DEMO = ["data.sites=4", "data.lines=2", "data.tiles=1", "data.tile_size=64"]
 SELECTION_STUDIES = {"selection", "score_rules", "reference_size", "constants", "backbones"}

@@ -1,4 +1,4 @@
-"""What GTEE measures: graph energy and drift, around one extra execution of each block."""
+"""What GTEE measures: graph energy and drift, around one extra execution of a block."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rbsam.model.encoder import PATCH, Encoder
-from rbsam.model.repeats import SAM, route
+from rbsam.model.repeats import SAM, Extra, Repeat, blocks_of, extended, route, route_before
 
 TINY = 1e-12
 
@@ -24,14 +24,14 @@ def intensity_graph(grey: Tensor) -> Graph:
     # Bilinear interpolation to the grid is the mean of each patch's four central pixels. Rounding
     # decides which d count as positive, and so moves s: hence fp64, and a fixed order of sums.
     centre = (PATCH // 2 - 1, PATCH // 2)
-    four = [grey[:, y::PATCH, x::PATCH].cpu().double() / 255 for y in centre for x in centre]
+    four = [grey[:, y::PATCH, x::PATCH].double() / 255 for y in centre for x in centre]
     g = (four[0] + four[1] + four[2] + four[3]) / 4
     d_across, d_down = 3 * g.diff(dim=2) ** 2, 3 * g.diff(dim=1) ** 2
     d = torch.cat([d_across.flatten(1), d_down.flatten(1)], dim=1)
     # torch's median is the lower middle value, as the method asks.
     median = d.where(d > 0, torch.nan).nanmedian(dim=1).values.nan_to_num(0)
     s = median.clamp(min=1e-4)[:, None, None]
-    return Graph(*(torch.exp(-d / (2 * s)).float().to(grey.device) for d in (d_across, d_down)))
+    return Graph(*(torch.exp(-d / (2 * s)).float() for d in (d_across, d_down)))
 
 
 def energy(X: Tensor, graph: Graph) -> Tensor:
@@ -53,12 +53,14 @@ def drift(U: Tensor, R: Tensor) -> Tensor:
     return (mean_R - mean_U).flatten(1).norm(dim=1) / (U.shape[-1] ** 0.5 * rms + TINY)
 
 
-def components(encoder: Encoder, images: Tensor, graph: Graph, blocks: Sequence[int]) -> Tensor:
-    """(B, block, [g_local, D, M]) for the candidates that repeat each of `blocks`."""
-    baseline = route(SAM, encoder.depth)
-    candidate = {i: route((i,), encoder.depth) for i in blocks}
-    once = {i: baseline[: i + 1] for i in blocks}  # ends in U = Bi(x)
-    twice = {i: candidate[i][: i + 2] for i in blocks}  # ends in R = Bi(U)
+def components(
+    encoder: Encoder, images: Tensor, graph: Graph, extras: Sequence[Extra], base: Repeat = SAM
+) -> Tensor:
+    """(B, candidate, [g_local, D, M]) for the candidates that add each of `extras` to `base`."""
+    baseline = route(base, encoder.depth)
+    candidate = {i: route(extended(base, i), encoder.depth) for i in extras}
+    once = {i: route_before(base, i) for i in extras}  # ends in U = Bi(x)
+    twice = {i: (*once[i], *blocks_of(i)) for i in extras}  # ends in R = Bi(U)
     routes = {baseline, *candidate.values(), *once.values(), *twice.values()}
     tokens = dict(encoder.branches(images, routes))
 
@@ -67,7 +69,7 @@ def components(encoder: Encoder, images: Tensor, graph: Graph, blocks: Sequence[
 
     E_O = terminal_energy(tokens[baseline])
     measured = []
-    for i in blocks:
+    for i in extras:
         U, R = tokens[once[i]], tokens[twice[i]]
         g_local = gain(energy(U, graph), energy(R, graph))
         D = gain(E_O, terminal_energy(tokens[candidate[i]]))

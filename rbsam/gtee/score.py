@@ -70,9 +70,14 @@ class Selection:
     votes: np.ndarray  # (block,): the share of bootstrap resamples that each block wins
 
     @property
+    def measured(self) -> np.ndarray:
+        """The number of images behind each block's Q: all of them, unless it left a race."""
+        return np.isfinite(self.q).sum(axis=0)
+
+    @property
     def ranking(self) -> list[int]:
         """Blocks from best to worst; the lower index wins a tie."""
-        return np.argsort(-self.scores, kind="stable").tolist()
+        return np.lexsort((-self.scores, -self.measured)).tolist()
 
     @property
     def block(self) -> int:
@@ -120,5 +125,7 @@ def select(table: Components, score: Score, seed: int = 0) -> Selection:
     q = score.image_scores(table)
     images, blocks = q.shape
     resamples = np.random.default_rng(seed).integers(images, size=(RESAMPLES, images))
-    votes = np.bincount(score.choices(q, resamples), minlength=blocks) / RESAMPLES
-    return Selection(table, q, score.aggregate(q), votes)
+    finalists = np.flatnonzero(np.isfinite(q[-1]))
+    winners = finalists[score.choices(q[:, finalists], resamples)]
+    Q = np.concatenate([score.aggregate(column[np.isfinite(column), None]) for column in q.T])
+    return Selection(table, q, Q, np.bincount(winners, minlength=blocks) / RESAMPLES)

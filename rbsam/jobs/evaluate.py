@@ -13,15 +13,16 @@ from rbsam.data.prompts import Prompt
 from rbsam.data.samples import Dataset
 from rbsam.errors import UserError
 from rbsam.jobs.multirun import swept_values
-from rbsam.jobs.parts import as_path, load_dataset, named_repeats, open_lab, select_block, verdict
+from rbsam.jobs.parts import as_path, load_dataset, named_repeats, open_lab, provenance
 from rbsam.jobs.run import Result, Run
-from rbsam.jobs.select import provenance, write_selection
+from rbsam.jobs.selecting import choose_repeat, verdict
 from rbsam.jobs.settings import SETTINGS
 from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.counts import Labelled, read_labelled
 from rbsam.model.adapter import Adapter, Provenance, open_adapter
 from rbsam.model.repeats import Repeat
+from rbsam.model.views import as_views
 from rbsam.report.overlays import comparison
 from rbsam.report.terminal import text_table
 from rbsam.studies.accuracy import Interval, accuracy, cautions, differences, iou
@@ -45,10 +46,9 @@ def run(run: Run) -> Result:
     if adapter:
         images, notes = held_out(images, adapter.provenance)
     if repeats is None:
-        selection = select_block(run, lab, dataset)
-        write_selection(run, lab, dataset, selection)
-        run.say(*verdict(selection))
-        repeats = [(selection.block,)]
+        choice = choose_repeat(run, lab, dataset)
+        run.say(*verdict(choice))
+        repeats = [choice.repeat]
     return score(run, lab, dataset, images, repeats, image_size, adapter, notes)
 
 
@@ -79,7 +79,8 @@ def score(
 ) -> Result:
     """Measure SAM beside `repeats` and `adapter`; print and write the results."""
     prompt = Prompt(**run.cfg.prompt)
-    models = Comparison(lab, images, repeats, [prompt], image_size, adapter, _swept(run, prompt))
+    others, views = _swept(run, prompt), as_views(run.cfg.get("views"))
+    models = Comparison(lab, images, repeats, [prompt], image_size, adapter, others, views)
     table = models.run()
     results = {
         model: {rule: _metrics(table, model, rule, run.cfg.seed) for rule in RULES}
@@ -105,6 +106,7 @@ def score(
             "energy_by_fold": {
                 model: dict(zip(folds.tolist(), sums))
                 for model, sums in zip(table.models, energy.T.tolist())
+                if np.isfinite(sums).all()  # fused masks have none
             },
             "notes": notes,
             **provenance(run, lab, dataset, table.precision),

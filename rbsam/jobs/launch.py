@@ -46,6 +46,10 @@ def launch(job: str, arguments: Sequence[str]) -> None:
     register_configs()
     if sweep := overrides.named_sweep(arguments):
         multirun.register_sweep(sweep, job)
+    for name in overrides.named_experiments(arguments):
+        if name not in (options := _options("experiment", job)):
+            offer = f"Choose from {', '.join(options)}." if options else "It has none."
+            raise UserError(f"{name} is not an experiment of {job}. {offer}")
     arguments = overrides.prepare(arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print a traceback and exit
     with (
@@ -87,8 +91,8 @@ def run_job(cfg: DictConfig) -> None:
 def help_text(job: str) -> str:
     """The job's config files as they stand, since their comments explain every setting."""
     text = (CONF / f"{job}.yaml").read_text(encoding="utf-8")
-    if re.search(r"^  - common\b", text, re.MULTILINE):
-        text += "\n" + (CONF / "common.yaml").read_text(encoding="utf-8")
+    for shared in re.findall(r"^  - (common|selecting)\b", text, re.MULTILINE):
+        text += "\n" + (CONF / f"{shared}.yaml").read_text(encoding="utf-8")
     groups = re.findall(r"^  - (\w+): (\w+)", text, re.MULTILINE)
     choices = [f"  {g}={'|'.join(_options(g, job))}  (default: {chosen})" for g, chosen in groups]
     choices += [
@@ -107,9 +111,9 @@ def help_text(job: str) -> str:
 
 
 def _options(group: str, job: str) -> list[str]:
-    if group == "sweeps":
-        files = multirun.sweep_files()
-        return [name for name, path in files.items() if job in multirun.jobs_of(path)]
+    if group in overrides.ADDED_GROUPS:
+        files = sorted((ROOT if group == "sweeps" else CONF).glob(f"{group}/*.yaml"))
+        return [path.stem for path in files if job in multirun.jobs_of(path)]
     blocks = ["b0", "b1", "... up to the backbone's last block"] if group == "repeat" else []
     return sorted(path.stem for path in (CONF / group).glob("*.yaml")) + blocks
 

@@ -33,9 +33,9 @@ def sweep_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted((ROOT / "sweeps").glob("*.yaml"))}
 
 
-def jobs_of(sweep: Path) -> list[str]:
-    """The jobs that a sweep's header names, the usual one first."""
-    return re.findall(r"# @jobs (\S+)", sweep.read_text(encoding="utf-8"))[0].split(",")
+def jobs_of(config: Path) -> list[str]:
+    """The jobs that a sweep's or an experiment's header names, the usual one first."""
+    return re.findall(r"# @jobs (\S+)", config.read_text(encoding="utf-8"))[0].split(",")
 
 
 def register_sweep(name: str, job: str) -> None:

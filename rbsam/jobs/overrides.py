@@ -41,6 +41,8 @@ def prepare(arguments: Sequence[str]) -> list[str]:
     multirun = bool(MULTIRUN_FLAGS & set(arguments) or named_sweep(settings))
     if multirun and not SHOWING_FLAGS & {flag.partition("=")[0] for flag in flags}:
         flags.append("--multirun")
+    # b1+b4 names a model as b1 does, but is no file of the group.
+    settings = [re.sub(r"^repeat=(?=.*b\d+[-+])", "repeat.blocks=", s) for s in settings]
     return [_prepare_setting(setting, multirun) for setting in settings] + flags
 
 
@@ -48,6 +50,12 @@ def named_sweep(arguments: Sequence[str]) -> str | None:
     """What follows the last +sweeps=, with or without its plus."""
     named = [a.partition("=")[2] for a in arguments if a.lstrip("+").startswith("sweeps=")]
     return named[-1] if named else None
+
+
+def named_experiments(arguments: Sequence[str]) -> list[str]:
+    """Every name after +experiment=, be it one, a list or a sweep."""
+    values = [a.partition("=")[2] for a in arguments if a.lstrip("+").startswith("experiment=")]
+    return re.findall(r"\w+", " ".join(values))
 
 
 def _prepare_setting(argument: str, multirun: bool) -> str:
@@ -67,7 +75,7 @@ def _prepare_value(key: str, value: str, multirun: bool) -> str:
         several = multirun and key in PATH_KEYS and not user_path(value).exists()
         literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
         return ",".join(map(_quoted, literal.split(",") if several else [literal]))
-    if key.isidentifier() and (ROOT / "conf" / key).is_dir():
+    if key not in ADDED_GROUPS and key.isidentifier() and (ROOT / "conf" / key).is_dir():
         return NOT_A_NAME.sub(lambda match: _quoted(match[0]), value)
     return value
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
@@ -11,13 +12,10 @@ from rbsam.data.ai4shipwrecks import ai4shipwrecks_samples, compare_with_paper
 from rbsam.data.demo import demo_samples
 from rbsam.data.files import user_path
 from rbsam.data.folder import folder_samples
-from rbsam.data.reference import POOL_SIZE, choose_reference, reference_pool
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
-from rbsam.gtee.score import Score, Selection, select
 from rbsam.jobs.run import Run
 from rbsam.measure.base import Lab
-from rbsam.measure.components import MeasureComponents
 from rbsam.model.backbones import find_checkpoint
 from rbsam.model.repeats import Repeat, as_repeat, candidates
 from rbsam.store import Store
@@ -79,33 +77,17 @@ def reference_samples(store: Store, sample: Sample) -> list[Sample]:
     return [replace(sample, name=sample.name + place, reader=read) for place, read in cut]
 
 
-def reference_images(cfg: DictConfig, dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
-    """The pool, and the images of it that `reference=` takes."""
-    wanted = cfg.reference
-    pool = reference_pool(dataset, max(POOL_SIZE, wanted.size))
-    return pool, choose_reference(pool, wanted.kind, wanted.size, wanted.get("seed", 0))
-
-
-def select_block(run: Run, lab: Lab, dataset: Dataset) -> Selection:
-    """GTEE on the data set's reference images, as `reference=` and `score=` have it."""
-    reference = run.cfg.reference
-    pool, samples = reference_images(run.cfg, dataset)
-    if len(samples) < reference.size:
-        held_out = (
-            " outside fold 0" if dataset.has_masks and len(pool) < len(dataset.samples) else ""
-        )
-        run.say(f"Using all {len(samples)} images{held_out}; reference.size is {reference.size}.")
-    table = MeasureComponents(lab, samples, reference.image_size).run()
-    return select(table, Score(**run.cfg.score), run.cfg.seed)
-
-
-def verdict(selection: Selection) -> list[str]:
-    """The choice, how sure it is, and any reason to doubt it."""
-    return [
-        f"Selected B{selection.block} on {len(selection.q)} images; "
-        f"{selection.confidence:.0%} of bootstrap resamples agree.",
-        *selection.cautions(),
-    ]
+def provenance(run: Run, lab: Lab, dataset: Dataset, precision: str) -> dict[str, object]:
+    """What is needed to repeat a run."""
+    return {
+        "data": dataset.name,
+        "simulated": dataset.simulated,
+        "backbone": lab.checkpoint.name,
+        "weights_digest": lab.checkpoint.digest,
+        "precision": precision,
+        "rbsam_version": version("rbsam"),
+        "config": run.settings(),
+    }
 
 
 def named_repeats(cfg: DictConfig) -> list[Repeat] | None:

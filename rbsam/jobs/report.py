@@ -5,11 +5,10 @@ from typing import Any
 
 from rbsam.data.files import write_json
 from rbsam.gtee.score import Score
-from rbsam.jobs.parts import load_dataset, open_lab
+from rbsam.jobs.parts import load_dataset, open_lab, provenance
 from rbsam.jobs.report_evidence import gather
 from rbsam.jobs.report_shelf import Shelf, Stock, note_checkpoint
 from rbsam.jobs.run import Result, Run
-from rbsam.jobs.select import provenance
 from rbsam.measure.base import Measurement
 from rbsam.measure.cost import PAPER, SHORT, work_left
 from rbsam.measure.counts import read_labelled

@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT
 from rbsam.data.samples import Dataset
 from rbsam.gtee.score import Score, Selection, select
-from rbsam.jobs.parts import reference_images
+from rbsam.jobs.selecting import reference_images
 from rbsam.locations import ROOT
 from rbsam.measure.adapters import kept_adapters
 from rbsam.measure.base import Lab

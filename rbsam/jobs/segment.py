@@ -1,7 +1,6 @@
 """Turn boxes on survey files into mapped outlines."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,23 +9,19 @@ from omegaconf import DictConfig
 from rbsam.data.files import find_files, user_path, write_json
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
-from rbsam.jobs.parts import (
-    as_path,
-    named_repeats,
-    open_lab,
-    reference_samples,
-    select_block,
-    verdict,
-)
+from rbsam.jobs.parts import as_path, named_repeats, open_lab, provenance, reference_samples
 from rbsam.jobs.run import Result, Run
-from rbsam.jobs.select import provenance, write_selection
+from rbsam.jobs.selecting import choose_repeat, verdict
+from rbsam.jobs.settings import SINGLE_PASS
 from rbsam.measure.base import Lab, identify
 from rbsam.model.adapter import open_adapter
 from rbsam.model.repeats import Repeat, label
+from rbsam.model.views import as_views
 from rbsam.report.terminal import text_table
 from rbsam.survey.boxes import Box, inline_box, read_boxes
 from rbsam.survey.geodesy import parse_crs
 from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions
+from rbsam.survey.outline import MARGIN
 from rbsam.survey.outputs import FORMAT_VERSION
 from rbsam.survey.plan import Plan, make_plan
 from rbsam.survey.run import relative_name, segment_survey
@@ -61,12 +56,13 @@ def run(run: Run) -> Result:
     repeat = repeats[0] if repeats else _select(run, lab, root, paths, plan)
     if adapter and cfg.repeat.name == "paper" and cfg.repeat.blocks is None:
         repeat = adapter.provenance.repeat
-    predictor = Predictor.load(
-        lab.checkpoint.path, repeat, cfg.image_size, adapter, cfg.trainer.accelerator, cfg.precision
-    )
-    outliner = partial(predictor.outline, rule=cfg.rule)
+    views = () if any(cfg[key] is not None for key in SINGLE_PASS) else as_views(cfg.views)
+    hardware = cfg.trainer.accelerator, cfg.precision
+    predictor = Predictor.load(lab.checkpoint.path, repeat, cfg.image_size, adapter, *hardware)
+    predictor.views, predictor.rule = views, cfg.rule or predictor.rule
+    margin = max([MARGIN, *(view.margin for view in views)]) if cfg.margin is None else cfg.margin
     inputs = [*paths, *filter(None, [as_path(cfg.boxes)])]
-    targets = segment_survey(plan, outliner, root, run.folder, inputs, cfg.margin)
+    targets = segment_survey(plan, predictor.outline, root, run.folder, inputs, margin)
 
     counts = {"targets": len(targets), "empty": sum(t.in_pixels.is_empty for t in targets)}
     failures = list(dict.fromkeys(plan.failures))
@@ -75,6 +71,7 @@ def run(run: Run) -> Result:
         {
             "format_version": FORMAT_VERSION,
             "model": label(repeat),
+            "fused": bool(views),
             **counts,
             "notes": plan.notes,
             "failures": failures,
@@ -118,11 +115,9 @@ def _select(run: Run, lab: Lab, root: Path, paths: Sequence[Path], plan: Plan) -
             plan.failures.append(str(error))
     if not samples:
         raise UserError(f"repeat=selected found no reference image in {root}. Try repeat=paper.")
-    dataset = Dataset(root.name, samples)
-    selection = select_block(run, lab, dataset)
-    write_selection(run, lab, dataset, selection)
-    run.say(*verdict(selection))
-    return (selection.block,)
+    choice = choose_repeat(run, lab, Dataset(root.name, samples))
+    run.say(*verdict(choice))
+    return choice.repeat
 
 
 def _report(run: Run, targets: Sequence[Target]) -> None:

@@ -1,6 +1,7 @@
 """What each setting may be. Checked before any work starts."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -45,6 +46,18 @@ SEED = whole(0, 2**32 - 1)
 IMAGE_SIZE = Rule(
     lambda v: whole(32, 1024).allows(v) and v % 16 == 0, "a multiple of 16 from 32 to 1024"
 )
+MARGIN = number(0, 20)
+VIEW = {"size": IMAGE_SIZE, "margin": MARGIN, "repeat": FLAG, "mirror": FLAG}
+
+
+def _are_views(views: Any) -> bool:
+    return type(views) is list and all(
+        type(view) is dict
+        and {"size", "margin"} <= set(view) <= set(VIEW)
+        and all(VIEW[key].allows(value) for key, value in view.items())
+        for view in views
+    )
+
 
 SETTINGS = {
     "cache_dir": TEXT,
@@ -52,7 +65,13 @@ SETTINGS = {
     "precision": one_of("auto", *PRECISIONS),
     "image_size": IMAGE_SIZE.or_else(None),
     "fold": whole(0, 4).or_else(None),
-    "rule": one_of(*RULES),
+    "rule": one_of(*RULES).or_else(None),
+    "views": Rule(_are_views, "a list such as [{size:448,margin:0.4,mirror:true}]").or_else(None),
+    "structured": whole(1, 100_000).or_else(None),
+    "race": FLAG,
+    "search.depth": whole(0, 16),
+    "search.span": whole(1, 4),
+    "search.width": whole(1, 16),
     "examples": whole(0, 100),
     "measure": one_of("auto", "all", "none"),
     "adapter": TEXT.or_else(None),
@@ -99,7 +118,7 @@ SETTINGS = {
         "a number above 0, or two as [across,down]",
     ).or_else(None),
     "point_size": number(0.1, 10_000),
-    "margin": number(0, 20),
+    "margin": MARGIN.or_else(None),
     "xtf.heading": one_of("sensor", "course"),
     "xtf.declination": number(-180, 180),
     "xtf.layback": number(-10_000, 10_000).or_else(None),
@@ -113,6 +132,8 @@ SETTINGS = {
 
 # Score rules that are defined by a constant being zero.
 ZEROED = {"no_drift": "score.nu", "median": "score.lam"}
+# Settings of `segment` that ask for the paper's single pass, in place of fused views.
+SINGLE_PASS = ("image_size", "margin", "rule", "adapter")
 
 
 def leaves(cfg: DictConfig) -> Iterator[tuple[str, Any]]:
@@ -140,3 +161,14 @@ def check_settings(cfg: DictConfig, overrides: Sequence[str]) -> None:
     named = [o for o in overrides if o.startswith("repeat=")]
     if named and values.get("repeat.blocks") is not None:
         raise UserError(f"{named[-1]} and repeat.blocks both name the model; give only one.")
+    if "input" not in values and values.get("rule", "best") is None:
+        raise UserError(f"rule must be one of {', '.join(RULES)}; got null.")
+    if values.get("race") and values.get("search.depth"):
+        raise UserError("A search ranks every candidate, so it cannot race. Add race=false.")
+    named_model = values.get("repeat.blocks") or values.get("repeat.name", "selected")
+    if values.get("search.depth") and named_model != "selected":
+        raise UserError("search= chooses the repeat, so it needs repeat=selected.")
+    fusing = [o for o in overrides if re.match(r"views=\[.*\{|\+experiment=.*(best|fast)", o)]
+    single = [key for key in SINGLE_PASS if "input" in values and values.get(key) is not None]
+    if fusing and single:
+        raise UserError(f"{single[0]} asks for a single pass, and {fusing[-1]} for fused views.")

@@ -47,18 +47,23 @@ class Pixels:
 def identify(store: Store, sample: Sample) -> Pixels:
     """Read the whole image, so that a damaged one is found before any long work."""
 
-    def answer() -> tuple[str, tuple[int, ...]]:
-        grey = np.ascontiguousarray(sample.grey())
+    def answer(grey: np.ndarray) -> tuple[str, tuple[int, ...]]:
         content = hashlib.sha256(repr(grey.shape).encode())
-        content.update(grey.data)
+        content.update(np.ascontiguousarray(grey).data)
         return content.hexdigest()[:32], grey.shape
 
-    if sample.path is None:
-        digest, (height, width) = answer()
-    else:
-        question = f"pixels of {sample.name}" if sample.reader else "pixels"
-        digest, (height, width) = store.remember(sample.path, f"{question}, v1", answer)
+    digest, (height, width) = remember(store, "pixels, v1", answer, sample)
     return Pixels(digest, (height, width))
+
+
+def remember(
+    store: Store, question: str, answer: Callable[[np.ndarray], Any], sample: Sample
+) -> Any:
+    """`answer` of a sample's pixels, which are read only if their file is new or has changed."""
+    if sample.path is None:
+        return answer(sample.grey())
+    question += f" of {sample.name}" if sample.reader else ""  # a tile of the file
+    return store.remember(sample.path, question, lambda: answer(sample.grey()))
 
 
 def in_threads(function: Callable[[Sample], Answer], samples: Sequence[Sample]) -> list[Answer]:
@@ -90,23 +95,31 @@ class Measurement(ABC, Generic[Table, Task]):
 
     def stored(self) -> Table | None:
         """The table in the best precision in which the store holds all of it."""
-        for precision in PRECISIONS if self.lab.precision == "auto" else [self.lab.precision]:
-            table, tasks = self.read(precision)
-            if not tasks:
-                return table
-        return None
+        return self._look_up()[0]
 
     def run(self) -> Table:
         """The table, after measuring whatever is missing."""
-        if (table := self.stored()) is not None:
+        table, missing = self._look_up()
+        if table is not None:
             return table
         from rbsam.model.devices import choose_device, choose_precision
         from rbsam.modules.trainer import predict
 
         device = choose_device(self.lab.trainer.get("accelerator", "auto"))
         precision = choose_precision(self.lab.precision, device)
-        predict(self.module(precision), self.read(precision)[1], self.lab.trainer)
+        tasks = missing[precision]
+        models = max(len(self.repeats_of(task)) for task in tasks)
+        predict(self.module(precision), tasks, models, self.lab.trainer)
         table, tasks = self.read(precision)
         if tasks:
             raise UserError(f"{len(tasks)} images were not measured. Run again to finish them.")
         return table
+
+    def _look_up(self) -> tuple[Table | None, dict[str, list[Task]]]:
+        """The first complete table, or else what each precision lacks."""
+        missing = {}
+        for precision in PRECISIONS if self.lab.precision == "auto" else [self.lab.precision]:
+            table, missing[precision] = self.read(precision)
+            if not missing[precision]:
+                return table, {}
+        return None, missing

@@ -8,14 +8,15 @@ from pathlib import PurePosixPath
 from rbsam.data import rle
 from rbsam.data.prompts import Example, Prompt
 from rbsam.measure.base import Lab
-from rbsam.measure.counts import Labelled, MeasureCounts
+from rbsam.measure.counts import Labelled, MeasureCounts, MeasureFused
 from rbsam.model.adapter import Adapter
 from rbsam.model.repeats import SAM, Repeat
+from rbsam.model.views import Views
 from rbsam.tables import Counts
 
 
 class Comparison:
-    """An adapter has weights of its own, so it is measured apart from the frozen models."""
+    """An adapter and fused masks need encodings of their own, so each is measured apart."""
 
     def __init__(
         self,
@@ -26,6 +27,7 @@ class Comparison:
         image_size: int,
         adapter: Adapter | None = None,
         also_decode: Sequence[Prompt] = (),
+        views: Views = (),
     ) -> None:
         models: list[tuple[list[Repeat], Adapter | None]] = [
             (list(dict.fromkeys([SAM, *repeats])), None)
@@ -36,6 +38,8 @@ class Comparison:
             MeasureCounts(lab, images, group, prompts, image_size, weights, also_decode)
             for group, weights in models
         ]
+        if views:
+            self.parts.append(MeasureFused(lab, images, repeats, prompts, views))
 
     def run(self) -> Counts:
         """One table, SAM first, in one precision."""

@@ -10,7 +10,7 @@ import numpy as np
 from rbsam.measure.base import Lab, Measurement
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.counts import CountsTask, Labelled
-from rbsam.model.repeats import SAM, Repeat, candidates, route
+from rbsam.model.repeats import SAM, Repeat, candidates, executions
 from rbsam.store import digest
 from rbsam.tables import Components
 
@@ -24,12 +24,6 @@ class Work(NamedTuple):
     image_size: int
     executions: int
     decodings: int = 0
-
-
-def executions(repeats: Sequence[Repeat], depth: int) -> int:
-    """The blocks that one image passes through under `repeats`, a shared prefix counted once."""
-    routes = [route(repeat, depth) for repeat in repeats]
-    return len({blocks[: n + 1] for blocks in routes for n in range(len(blocks))})
 
 
 def work_left(measurement: Measurement[Any, Any], precision: str) -> Work:

@@ -15,6 +15,7 @@ from rbsam.errors import UserError
 from rbsam.measure.base import Lab, Measurement, Pixels, identify, in_threads
 from rbsam.model.adapter import Adapter
 from rbsam.model.repeats import Repeat, label
+from rbsam.model.views import Views
 from rbsam.store import Store, digest
 from rbsam.tables import RULES, Counts
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from rbsam.modules.frozen import FrozenRBSam
 
 VERSION = 1  # raised whenever a change to the code would change a stored value
+FUSED_VERSION = 1  # likewise, for model/fusion.py
 MAX_TARGETS = 100  # in one image
 MAX_PIXELS = 100_000_000  # logits are restored to the image's whole grid
 
@@ -110,6 +112,11 @@ class CountsTask:
     entries: dict[Repeat, str]
     rows: dict[str, tuple[Target, Box]]
 
+    @property
+    def boxes(self) -> list[Box]:
+        """The distinct boxes."""
+        return sorted({box for _, box in self.rows.values()})
+
 
 class MeasureCounts(Measurement[Counts, CountsTask]):
     """One store entry per image and model, with its energy and one row per target and box."""
@@ -165,7 +172,7 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
         return list(task.entries)
 
     def module(self, precision: str) -> "FrozenRBSam":
-        from rbsam.modules.frozen import CountsModule
+        from rbsam.modules.scoring import CountsModule
 
         weights = self.lab.checkpoint.path
         return CountsModule(self.lab.store, weights, self.image_size, precision, self.adapter)
@@ -191,6 +198,32 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
             energy=energy,
             precision=precision,
         )
+
+
+class MeasureFused(MeasureCounts):
+    """The same table for masks fused from several views. Both rules hold the one mask."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        images: Sequence[Labelled],
+        repeats: Sequence[Repeat],
+        prompts: Sequence[Prompt],
+        views: Views,
+    ) -> None:
+        super().__init__(lab, images, repeats, prompts)
+        self.views = views
+        self.decoded = tuple(prompts)  # no others: each box needs encodings of its own
+        self.models = tuple(f"{model}_fused" for model in self.models)
+
+    def module(self, precision: str) -> "FrozenRBSam":
+        from rbsam.modules.scoring import FusedModule
+
+        return FusedModule(self.lab.store, self.lab.checkpoint.path, precision, self.views)
+
+    def _entry(self, image: Labelled, repeat: Repeat, precision: str) -> str:
+        views = [astuple(view) for view in self.views]
+        return digest(super()._entry(image, repeat, precision), FUSED_VERSION, views)
 
 
 def _row(image: Labelled, target: Target, prompt: Prompt) -> tuple[str, tuple[Target, Box]]:

@@ -92,7 +92,7 @@ class Stopwatch:
             batch = collate(module.image_size, some)
             module.predict_step(module.transfer_batch_to_device(batch, module.device, 0))
 
-        n = module.batch_size(on_gpu=self.device != "cpu")
+        n = module.batch_size(module.device, len(measurement.repeats_of(tasks[0])))
         return module, [partial(step, tasks[i : i + n]) for i in range(0, len(tasks), n)]
 
     def _outlining(self, images: Sequence[Labelled], repeat: Repeat, size: int) -> Procedure:

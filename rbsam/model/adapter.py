@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from rbsam.data.files import atomic_write
 from rbsam.errors import UserError
 from rbsam.model.backbones import Checkpoint
-from rbsam.model.repeats import Repeat, label
+from rbsam.model.repeats import Repeat, as_repeat, label
 
 FORMAT_VERSION = 1
 
@@ -73,7 +73,7 @@ def open_adapter(path: Path, checkpoint: Checkpoint) -> Adapter:
             header = json.loads(file.metadata()["rbsam"])
         if (version := header.pop("version")) > FORMAT_VERSION:
             raise UserError(f"adapter: {path} has format {version}; it needs a newer rbsam.")
-        provenance = Provenance(**header | {"repeat": tuple(header["repeat"])})
+        provenance = Provenance(**header)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"adapter: {path} is damaged, or was not written by rbsam.") from error
     if provenance.weights != checkpoint.digest:
@@ -81,4 +81,5 @@ def open_adapter(path: Path, checkpoint: Checkpoint) -> Adapter:
             f"adapter: {path} was trained on backbone={provenance.backbone}, with other weights "
             f"than these of backbone={checkpoint.name}."
         )
+    provenance = replace(provenance, repeat=as_repeat(provenance.repeat, checkpoint.depth))
     return Adapter(path, hashlib.sha256(path.read_bytes()).hexdigest(), provenance)

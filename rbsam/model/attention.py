@@ -13,9 +13,11 @@ import torch.nn.functional as F
 from segment_anything.modeling.image_encoder import Attention, get_rel_pos
 from torch import Tensor
 
-# Elements of an attention map handled at once: enough to stay in a CPU's cache, or to fill a GPU.
-CPU_MAP_ELEMENTS = 2**20
-GPU_MAP_ELEMENTS = 2**28
+from rbsam.model import devices
+
+# Elements of an attention map that a CPU handles at once. The fused kernel is at its best from
+# about a thousand queries; the backward pass, when its several maps stay in the cache.
+FORWARD_ELEMENTS, BACKWARD_ELEMENTS = 2**22, 2**20
 
 
 def attention(attn: Attention, x: Tensor, window: int) -> Tensor:
@@ -27,46 +29,66 @@ def attention(attn: Attention, x: Tensor, window: int) -> Tensor:
     # (window, window, head width): the embedding of each query row and key row; likewise columns.
     tables = [get_rel_pos(window, window, t) for t in (attn.rel_pos_h, attn.rel_pos_w)]
 
-    # One band of windows at a time keeps every temporary small enough to be reused from cache.
+    # The last windows down and across are not full, so there are up to four shapes of window.
+    full_and_rest = [size for size in (side // window * window, side % window) if size]
     bands = []
-    for band in x.split(window, dim=1):
-        qkv = attn.qkv(band)  # (B, h <= window, S, 3C)
-        whole = side // window * window
-        parts = [part for part in qkv.split([whole, side - whole], dim=2) if part.numel()]
+    for band in x.split(full_and_rest, dim=1):
+        parts = attn.qkv(band).split(full_and_rest, dim=2)
         heads = [_attend_windows(part, padding, window, attn.num_heads, tables) for part in parts]
-        bands.append(attn.proj(torch.cat(heads, dim=2)))
-    return torch.cat(bands, dim=1)
+        bands.append(attn.proj(_joined(heads, dim=2)))
+    return _joined(bands, dim=1)
+
+
+def _joined(parts: list[Tensor], dim: int) -> Tensor:
+    return torch.cat(parts, dim) if len(parts) > 1 else parts[0]
 
 
 def _attend_windows(
     qkv: Tensor, padding: Tensor, window: int, heads: int, tables: list[Tensor]
 ) -> Tensor:
-    """qkv (B, h, n * w, 3C) of n windows side by side, each with h x w real tokens."""
-    batch, h, span, _ = qkv.shape
-    w = min(window, span)
-    qkv = qkv.unflatten(2, (-1, w)).transpose(1, 2).flatten(0, 1)  # (B n, h, w, 3C)
-    q, kv = qkv.tensor_split([qkv.shape[-1] // 3], dim=-1)
+    """qkv (B, m h, n w, 3C) of m by n windows, each with h x w real tokens."""
+    batch, height, width, _ = qkv.shape
+    h, w = min(window, height), min(window, width)
+    qkv = qkv.unflatten(2, (-1, w)).unflatten(1, (-1, h)).transpose(2, 3).flatten(0, 2)
+    q, kv = qkv.tensor_split([qkv.shape[-1] // 3], dim=-1)  # (N, h, w, C), for N = B m n windows
     if (h, w) != (window, window):
         padded = padding.to(kv.dtype).repeat(len(kv), window, window, 1)
         padded[:, :h, :w] = kv
         kv = padded
-    q = q.unflatten(-1, (heads, -1)).permute(0, 3, 1, 2, 4)  # (B n, heads, h, w, c)
+    q = q.unflatten(-1, (heads, -1)).permute(0, 3, 1, 2, 4)  # (N, heads, h, w, c)
     k, v = kv.flatten(1, 2).unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)
-    out = _attend(q, k, v, tables[0][:h], tables[1][:w])  # (B n, heads, h w, c)
-    out = out.unflatten(0, (batch, -1)).unflatten(3, (h, w))  # (B, n, heads, h, w, c)
-    return out.permute(0, 3, 1, 4, 2, 5).reshape(batch, h, span, -1)
+    out = _attend(q, k, v, tables[0][:h], tables[1][:w])  # (N, heads, h w, c)
+    out = out.unflatten(2, (h, w)).unflatten(0, (batch, height // h, -1))  # (B, m, n, heads, ...)
+    return out.permute(0, 1, 4, 2, 5, 3, 6).reshape(batch, height, width, -1)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Attention of q (N, heads, h, w, c) on k and v (N, heads, K K, c), with the position bias."""
     by_row = torch.einsum("nehwc,hkc->nehwk", q, rows)  # (N, heads, h, w, K)
     by_column = torch.einsum("nehwc,wkc->nehwk", q, columns)
-    inputs = (t.flatten(2, -2).flatten(0, 1).contiguous() for t in (q, k, v, by_row, by_column))
+    q, by_row, by_column = (t.flatten(2, 3) for t in (q, by_row, by_column))
+    if devices.is_gpu(q.device):
+        return _folded_attention(q, k, v, by_row, by_column)
+    inputs = (t.flatten(0, 1).contiguous() for t in (q, k, v, by_row, by_column))
     return BiasedAttention.apply(*inputs).unflatten(0, q.shape[:2])
 
 
+def _folded_attention(q: Tensor, k: Tensor, v: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
+    """The bias as part of q k', so that a GPU's fused kernel needs no map of it.
+
+    Each key gains its row and column, one-hot; each query gains its bias for every row and column.
+    """
+    side = by_row.shape[-1]
+    eye = torch.eye(side, dtype=k.dtype, device=k.device)
+    place = torch.cat([eye.repeat_interleave(side, dim=0), eye.repeat(side, 1)], dim=1)
+    spare = (0, -(q.shape[-1] + 2 * side) % 8)  # the kernels want a multiple of eight
+    wide_q = torch.cat([q * q.shape[-1] ** -0.5, by_row, F.pad(by_column, spare)], dim=-1)
+    wide_k = torch.cat([k, F.pad(place, spare).expand(*k.shape[:2], -1, -1)], dim=-1)
+    return F.scaled_dot_product_attention(wide_q, wide_k, v, scale=1)
+
+
 class BiasedAttention(torch.autograd.Function):
-    """softmax(q k' / sqrt(c) + bias) v, a chunk at a time, so that no whole map ever exists.
+    """softmax(q k' / sqrt(c) + bias) v, a chunk at a time, so that a CPU holds no whole map.
 
     q is (G, Q, c), and k and v are (G, K K, c). The bias for the key at (y, x) is
     by_row[..., y] + by_column[..., x]. The backward pass recomputes each chunk of the map, which
@@ -78,7 +100,7 @@ class BiasedAttention(torch.autograd.Function):
         ctx: Any, q: Tensor, k: Tensor, v: Tensor, by_row: Tensor, by_column: Tensor
     ) -> Tensor:
         out = torch.empty_like(q)
-        for heads, queries in _chunks(q, k):
+        for heads, queries in _chunks(q, k, FORWARD_ELEMENTS):
             at = heads, queries
             chunk = q[at], k[heads], v[heads], _bias(by_row[at], by_column[at])
             query, key, value, bias = (t.detach()[None] for t in chunk)
@@ -93,7 +115,7 @@ class BiasedAttention(torch.autograd.Function):
         d_out, scale = d_out.float().contiguous(), q.shape[-1] ** -0.5
         mean = (d_out * out).sum(dim=-1, keepdim=True)  # of the map's gradient, under the map
         with torch.autocast(q.device.type, enabled=False):
-            for heads, queries in _chunks(q, k):
+            for heads, queries in _chunks(q, k, BACKWARD_ELEMENTS):
                 at = heads, queries
                 scores = _bias(by_row[at], by_column[at]).baddbmm_(q[at], k[heads].mT, alpha=scale)
                 weights = scores.softmax(dim=-1)
@@ -106,9 +128,8 @@ class BiasedAttention(torch.autograd.Function):
         return d_q, d_k, d_v, d_row, d_column
 
 
-def _chunks(q: Tensor, k: Tensor) -> Iterator[tuple[slice, slice]]:
+def _chunks(q: Tensor, k: Tensor, budget: int) -> Iterator[tuple[slice, slice]]:
     """Ranges of heads and queries whose part of the map fits the budget."""
-    budget = CPU_MAP_ELEMENTS if q.is_cpu else GPU_MAP_ELEMENTS
     queries = max(1, budget // k.shape[1])
     heads = max(1, queries // q.shape[1])
     for head, query in product(range(0, len(q), heads), range(0, q.shape[1], queries)):

@@ -1,6 +1,9 @@
 """Which device to run on, and in what precision."""
 
+import ctypes
+import platform
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import torch
@@ -8,6 +11,7 @@ import torch
 from rbsam.errors import UserError
 
 HALF_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def choose_device(asked: str = "auto") -> str:
@@ -22,6 +26,20 @@ def choose_device(asked: str = "auto") -> str:
             f"PyTorch finds no {asked} device here. Use cpu or auto, as in trainer=cpu."
         )
     return "cpu"
+
+
+def is_gpu(device: torch.device) -> bool:
+    """Whether work should come in few large pieces, rather than in ones that fit a CPU's cache."""
+    return device.type != "cpu"
+
+
+@cache
+def recycle_memory() -> None:
+    """Have glibc reuse a block's temporaries. Mapping them afresh slows a CPU by a sixth."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(M_MMAP_THRESHOLD, 2**27):  # an older glibc refuses so large a threshold
+            mallopt(M_TRIM_THRESHOLD, 2**28)
 
 
 def choose_precision(asked: str, device: str) -> str:

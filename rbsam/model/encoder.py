@@ -1,5 +1,6 @@
 """SAM's image encoder at any input size, with repeated blocks and shared prefixes."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import torch
@@ -8,13 +9,12 @@ from segment_anything.modeling.image_encoder import Block, ImageEncoderViT
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from rbsam.model import devices
 from rbsam.model.attention import attention
 from rbsam.model.repeats import SAM, Repeat, Route, route
 
 PATCH = 16  # pixels along a token's side
-# The MLP's hidden layer for this many tokens is recycled by the allocator; a larger one is
-# mapped afresh on every call, which costs a CPU a sixth of its speed.
-CPU_MLP_TOKENS = 1024
+CPU_TOKENS, GPU_TOKENS = 2**12, 2**16  # of the branches that pass through a block together
 
 
 class Encoder(nn.Module):
@@ -27,6 +27,7 @@ class Encoder(nn.Module):
         self.repeat = repeat
         self.depth = len(vit.blocks)
         self.checkpointing = False  # in training, recompute each block rather than keep its insides
+        devices.recycle_memory()
 
     def forward(self, images: Tensor) -> Tensor:
         """Normalised images (B, 3, size, size) to embeddings (B, 256, size / 16, size / 16)."""
@@ -34,20 +35,30 @@ class Encoder(nn.Module):
         return self.neck(tokens)
 
     def branches(self, images: Tensor, routes: Collection[Route]) -> Iterator[tuple[Route, Tensor]]:
-        """The tokens (B, S, S, C) at the end of each route, in ascending order of routes.
+        """The tokens (B, S, S, C) at the end of each route.
 
-        The routes form a tree, walked depth first, so a prefix that they share runs once.
+        The routes form a tree, so a prefix that they share runs once. The branch that is furthest
+        behind goes next, and branches that meet at a block pass through it as one batch.
         """
-        pending: list[tuple[Route, Tensor]] = [((), self.embed(images))]
-        while pending:
-            prefix, x = pending.pop()
-            if prefix:
-                x = self.run(prefix[-1], x)
-            if prefix in routes:
-                yield prefix, x
-            n = len(prefix)
-            children = {r[: n + 1] for r in routes if len(r) > n and r[:n] == prefix}
-            pending += [(child, x) for child in sorted(children, reverse=True)]
+        waiting: dict[int, dict[Route, Tensor]] = defaultdict(dict)  # by the block that comes next
+        reached: dict[Route, Tensor] = {(): self.embed(images)}
+        tokens = GPU_TOKENS if devices.is_gpu(images.device) else CPU_TOKENS
+        together = max(1, tokens // reached[()][..., 0].numel())
+        while True:
+            for prefix, x in reached.items():
+                if prefix in routes:
+                    yield prefix, x
+                n = len(prefix)
+                for block in {r[n] for r in routes if len(r) > n and r[:n] == prefix}:
+                    waiting[block][(*prefix, block)] = x
+            if not waiting:
+                return
+            queue = waiting[block := min(waiting)]
+            batch = {prefix: queue.pop(prefix) for prefix in sorted(queue)[:together]}
+            if not queue:
+                del waiting[block]
+            x = torch.cat(list(batch.values())) if len(batch) > 1 else next(iter(batch.values()))
+            reached = dict(zip(batch, self.run(block, x).split(len(images))))
 
     def embed(self, images: Tensor) -> Tensor:
         """Patch tokens (B, S, S, C), with the position embedding resized to their grid."""
@@ -72,6 +83,4 @@ class Encoder(nn.Module):
 
 def _block(block: Block, x: Tensor) -> Tensor:
     x = x + attention(block.attn, block.norm1(x), block.window_size)
-    tokens = x.flatten(0, 2)
-    chunks = tokens.split(CPU_MLP_TOKENS) if x.is_cpu else [tokens]
-    return torch.cat([chunk + block.mlp(block.norm2(chunk)) for chunk in chunks]).view_as(x)
+    return x + block.mlp(block.norm2(x))

@@ -11,9 +11,12 @@ from torch import Tensor
 from rbsam.data.images import to_grey
 from rbsam.model.adapter import Adapter
 from rbsam.model.devices import autocast, choose_device, choose_precision
+from rbsam.model.fusion import fused_mask
 from rbsam.model.lora import load_rbsam
-from rbsam.model.rbsam import RBSam, fit
+from rbsam.model.rbsam import RBSam, by_rule, fit
 from rbsam.model.repeats import Repeat
+from rbsam.model.views import Views
+from rbsam.tables import RULES
 
 
 class Predictor(SamPredictor):
@@ -24,6 +27,8 @@ class Predictor(SamPredictor):
     def __init__(self, model: RBSam, precision: str = "fp32") -> None:
         super().__init__(model)
         self.precision = precision
+        self.views: Views = ()  # that `outline` fuses; without any, it makes the paper's one pass
+        self.rule = "best"  # the mask that it takes from that pass
 
     @classmethod
     def load(
@@ -41,7 +46,10 @@ class Predictor(SamPredictor):
             image_size = adapter.input_size(image_size)
         kind = choose_device(device)
         model = load_rbsam(weights, image_size or 1024, repeat, adapter)
-        return cls(model.to(device if ":" in device else kind), choose_precision(precision, kind))
+        loaded = cls(model.to(device if ":" in device else kind), choose_precision(precision, kind))
+        if adapter:
+            loaded.rule = "token0"  # the only mask that it is trained on
+        return loaded
 
     def set_image(self, image: np.ndarray, image_format: str = "RGB") -> None:
         """Colour uint8 images go in as they are; anything else as grey."""
@@ -56,15 +64,15 @@ class Predictor(SamPredictor):
             super().set_torch_image(transformed_image, original_image_size)
 
     @torch.inference_mode()
-    def outline(
-        self, grey: np.ndarray, box: np.ndarray, rule: str = "best"
-    ) -> tuple[np.ndarray, float]:
-        """The mask (H, W) that `rule` takes for a box on a uint8 image, and SAM's score for it."""
-        image, _ = self.model.inputs(fit(grey, self.model.image_size).to(self.device))
+    def outline(self, grey: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
+        """The mask (H, W) for a box on a uint8 image, and SAM's score for it."""
+        if self.views:
+            return fused_mask(self.model, self.views, grey, box, self.precision)
+        image = self.model.inputs([fit(grey, self.model.image_size).to(self.device)])
         with autocast(self.device.type, self.precision):
-            [embedding] = self.model.image_encoder(image[None])
-        boxes = embedding.new_tensor(np.reshape(box, (1, 4)))
-        [logits], [quality] = self.model.decode(embedding, boxes, grey.shape)
-        index = int(quality.argmax()) if rule == "best" else 0
+            [embedding] = self.model.image_encoder(image)
+        boxes = torch.tensor(np.reshape(box, (1, 4)), dtype=torch.float32)
+        [logits], [quality] = by_rule(*self.model.decode(embedding, boxes, grey.shape))
+        index = RULES.index(self.rule)
         [mask] = self.model.restore(logits[[index]], grey.shape) > 0
         return mask.cpu().numpy(), float(quality[index])

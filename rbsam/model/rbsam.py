@@ -1,6 +1,7 @@
 """RB-SAM: segment-anything's model around our encoder, at any input size."""
 
 import copy
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -32,17 +33,14 @@ class RBSam(Sam):
         prompt_encoder = copy.copy(sam.prompt_encoder)
         prompt_encoder.input_image_size = (image_size, image_size)
         prompt_encoder.image_embedding_size = (image_size // PATCH, image_size // PATCH)
-        encoder = Encoder(sam.image_encoder, image_size, repeat)
-        super().__init__(encoder, prompt_encoder, sam.mask_decoder)
+        vit = sam.image_encoder.vit if isinstance(sam, RBSam) else sam.image_encoder
+        super().__init__(Encoder(vit, image_size, repeat), prompt_encoder, sam.mask_decoder)
         self.image_size = image_size
         self.to(sam.device).eval()
 
-    def inputs(self, resized: Tensor) -> tuple[Tensor, Tensor]:
-        """A grey image from `fit`, padded: normalised (3, size, size), and plain (size, size)."""
-        height, width = resized.shape
-        padding = (0, self.image_size - width, 0, self.image_size - height)
-        grey = F.pad(resized, padding, value=PADDING_GREY)
-        return self.preprocess(resized.float().expand(3, -1, -1)), grey
+    def inputs(self, resized: Iterable[Tensor]) -> Tensor:
+        """Grey images from `fit`, normalised and padded: (B, 3, size, size)."""
+        return torch.stack([self.preprocess(grey.float().expand(3, -1, -1)) for grey in resized])
 
     def decode(self, embedding: Tensor, boxes: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
         """Logits (N, 3, size / 4, size / 4) and quality (N, 3) for boxes (N, 4).
@@ -51,7 +49,8 @@ class RBSam(Sam):
         """
         height, width = fitted_shape(shape, self.image_size)
         scale = boxes.new_tensor([width / shape[1], height / shape[0]] * 2)
-        sparse, dense = self.prompt_encoder(points=None, boxes=boxes * scale, masks=None)
+        scaled = (boxes * scale).to(self.device, non_blocking=embedding.is_cuda)
+        sparse, dense = self.prompt_encoder(points=None, boxes=scaled, masks=None)
         position = self.prompt_encoder.get_dense_pe()
         return self.mask_decoder(embedding[None], position, sparse, dense, multimask_output=True)
 
@@ -59,6 +58,19 @@ class RBSam(Sam):
         """Logits (N, size / 4, size / 4) on the image's own grid, (N, *shape)."""
         fitted = fitted_shape(shape, self.image_size)
         return self.postprocess_masks(logits[None], fitted, shape)[0]
+
+
+def by_rule(logits: Tensor, quality: Tensor) -> tuple[Tensor, Tensor]:
+    """Of what `decode` returns, the two masks and scores that RULES take: (N, 2, ...)."""
+    best = quality.argmax(dim=1)
+    index = torch.stack([torch.zeros_like(best), best], dim=1)
+    return logits.take_along_dim(index[..., None, None], dim=1), quality.gather(1, index)
+
+
+def padded_grey(resized: Tensor, size: int) -> Tensor:
+    """An image from `fit` over the same pixels as the encoder's input, (size, size)."""
+    height, width = resized.shape
+    return F.pad(resized, (0, size - width, 0, size - height), value=PADDING_GREY)
 
 
 def fitted_shape(shape: Shape, size: int) -> Shape:

@@ -7,8 +7,10 @@ from typing import Any
 
 from rbsam.errors import UserError
 
-# The blocks that get an extra execution, ascending: () is plain SAM, (1, 1) runs block 1 thrice.
-Repeat = tuple[int, ...]
+# One extra execution: of a block, or of the span from a first block to a last.
+Extra = int | tuple[int, int]
+# The extras, in the order in which they run: () is plain SAM, and (1, 1) runs block 1 thrice.
+Repeat = tuple[Extra, ...]
 # Every block execution of a forward pass, in order: (0, 1, 1, 2, ...).
 Route = tuple[int, ...]
 
@@ -16,9 +18,38 @@ SAM: Repeat = ()
 MAX_EXTRA_EXECUTIONS = 64
 
 
+def blocks_of(extra: Extra) -> range:
+    """The blocks that an extra runs."""
+    first, last = (extra, extra) if isinstance(extra, int) else extra
+    return range(first, last + 1)
+
+
+def _turn(extra: Extra) -> tuple[int, int]:
+    """An extra runs right after its last block; of several there, the shortest goes first."""
+    return blocks_of(extra)[-1], len(blocks_of(extra))
+
+
 def route(repeat: Repeat, depth: int) -> Route:
     """The block executions of a `depth`-block encoder under `repeat`."""
-    return tuple(sorted((*range(depth), *repeat)))
+    steps = sorted((*range(depth), *repeat), key=_turn)
+    return tuple(block for step in steps for block in blocks_of(step))
+
+
+def extended(repeat: Repeat, *extras: Extra) -> Repeat:
+    """`repeat` with more extras."""
+    return tuple(sorted((*repeat, *extras), key=_turn))
+
+
+def route_before(repeat: Repeat, extra: Extra) -> Route:
+    """The executions under `repeat` that come before a further `extra`."""
+    earlier = tuple(step for step in repeat if _turn(step) <= _turn(extra))
+    return route(earlier, blocks_of(extra).stop)
+
+
+def extras(depth: int, longest: int = 1) -> list[Extra]:
+    """Every block, and then every span of up to `longest` blocks."""
+    spans = [(first, first + n) for n in range(1, longest) for first in range(depth - n)]
+    return [*range(depth), *spans]
 
 
 def candidates(depth: int) -> list[Repeat]:
@@ -26,22 +57,38 @@ def candidates(depth: int) -> list[Repeat]:
     return [(block,) for block in range(depth)]
 
 
+def executions(repeats: Iterable[Repeat], depth: int) -> int:
+    """The blocks that one image passes through under `repeats`, a shared prefix counted once."""
+    routes = [route(repeat, depth) for repeat in repeats]
+    return len({blocks[: n + 1] for blocks in routes for n in range(len(blocks))})
+
+
 def label(repeat: Repeat) -> str:
-    """The name in tables: sam, b1, b1+b4."""
-    return "+".join(f"b{block}" for block in repeat) or "sam"
+    """The name in tables: sam, b1, b1+b4, or b2-3 for a span."""
+    names = (f"b{x}" if isinstance(x, int) else f"b{x[0]}-{x[1]}" for x in repeat)
+    return "+".join(names) or "sam"
 
 
-def as_repeat(blocks: int | str | Iterable[int] | None, depth: int) -> Repeat:
-    """A checked Repeat from a block, a list of blocks, a label, or None for plain SAM."""
+def as_repeat(blocks: int | str | Iterable[Any] | None, depth: int) -> Repeat:
+    """A checked Repeat from a block, a list of blocks and spans, a label, or None for plain SAM."""
     if blocks is None or (isinstance(blocks, str) and blocks in ("sam", "none")):
         return SAM
-    if isinstance(blocks, str) and re.fullmatch(r"b\d+(\+b\d+)*", blocks.lower()):
-        blocks = [int(digits) for digits in re.findall(r"\d+", blocks)]
     listed: list[Any] = list(blocks) if isinstance(blocks, Iterable) else [blocks]
+    if isinstance(blocks, str) and re.fullmatch(r"(\+b\d+(-\d+)?)+", f"+{blocks.lower()}"):
+        listed = [[int(n) for n in name[1:].split("-")] for name in blocks.split("+")]
+    ends = [list(extra) if isinstance(extra, Iterable) else [extra] for extra in listed]
     if not all(
-        isinstance(b, Integral) and not isinstance(b, bool) and 0 <= int(b) < depth for b in listed
+        len(pair) in (1, 2)
+        and all(isinstance(b, Integral) and not isinstance(b, bool) for b in pair)
+        and 0 <= pair[0] <= pair[-1] < depth
+        for pair in ends
     ):
-        raise UserError(f"repeat: this backbone has blocks 0 to {depth - 1}; got {blocks}.")
-    if len(listed) > MAX_EXTRA_EXECUTIONS:
+        raise UserError(
+            f"repeat: this backbone has blocks 0 to {depth - 1}, and a span is [first,last]; "
+            f"got {blocks}."
+        )
+    spans = [(int(pair[0]), int(pair[-1])) for pair in ends]
+    repeat = extended(SAM, *(first if first == last else (first, last) for first, last in spans))
+    if len(route(repeat, depth)) > depth + MAX_EXTRA_EXECUTIONS:
         raise UserError(f"repeat: at most {MAX_EXTRA_EXECUTIONS} extra executions are allowed.")
-    return tuple(sorted(int(block) for block in listed))
+    return repeat

@@ -21,7 +21,7 @@ from rbsam.model.lora import add_lora, trained_parameters
 from rbsam.model.rbsam import RBSam
 from rbsam.model.weights import load_sam
 from rbsam.modules.batches import Item, Items, training_loader, validation_loader
-from rbsam.modules.frozen import pixel_counts
+from rbsam.modules.scoring import pixel_counts
 from rbsam.report.tracking import Tracker
 from rbsam.store import digest
 
@@ -111,9 +111,7 @@ class SonarSamLoRA(LightningModule):
 
     def embed(self, batch: Sequence[Item]) -> Tensor:
         """(B, 256, S, S)."""
-        return self.model.image_encoder(
-            torch.stack([self.model.inputs(i.resized)[0] for i in batch])
-        )
+        return self.model.image_encoder(self.model.inputs(item.resized for item in batch))
 
     def training_step(self, batch: list[Item]) -> Tensor:
         pairs = zip(self.embed(batch), batch)

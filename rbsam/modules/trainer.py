@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,8 +18,10 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from rbsam.errors import UserError
-from rbsam.model.devices import choose_device
+from rbsam.model import devices
 from rbsam.modules.frozen import FrozenRBSam, collate
+
+WORKERS = 8  # at most, for each GPU
 
 
 def make_trainer(
@@ -29,21 +32,21 @@ def make_trainer(
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module=r"lightning\.")
     asked = settings.get("accelerator", "auto")
-    accelerator, index = choose_device(asked), asked.partition(":")[2]
+    accelerator, index = devices.choose_device(asked), asked.partition(":")[2]
     present = torch.cuda.device_count() if accelerator == "cuda" else 1
-    devices = settings.get("devices", 1)
-    devices = present if devices == "auto" else devices
-    if accelerator != "cpu" and devices > present:
-        raise UserError(f"trainer.devices={devices}, but this machine has {present} GPU(s).")
-    devices = min(devices, items)
+    wanted = settings.get("devices", 1)
+    wanted = present if wanted == "auto" else wanted
+    if accelerator != "cpu" and wanted > present:
+        raise UserError(f"trainer.devices={wanted}, but this machine has {present} GPU(s).")
+    processes = min(wanted, items)
     # Spawned, not relaunched: a relaunch would run the whole Hydra job, or multirun, again.
     spawn = DDPStrategy(start_method="spawn", find_unused_parameters=True, broadcast_buffers=False)
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
     arguments = {**quiet, **arguments}
     return Trainer(
         accelerator=accelerator,
-        devices=[int(index)] if index and accelerator == "cuda" else devices,
-        strategy=spawn if devices > 1 else "auto",
+        devices=[int(index)] if index and accelerator == "cuda" else processes,
+        strategy=spawn if processes > 1 else "auto",
         plugins=[LightningEnvironment()],  # a job under SLURM manages its own processes
         callbacks=[ShareCores(), *callbacks],
         enable_model_summary=False,
@@ -51,17 +54,22 @@ def make_trainer(
     )
 
 
-def predict(module: FrozenRBSam, tasks: Sequence[Any], settings: Mapping[str, Any]) -> None:
-    """Carry out the tasks. Their rows are in the store when this returns."""
-    if not tasks:  # another process has just finished them
-        return
-    trainer = make_trainer(
-        settings, len(tasks), callbacks=[Progress(module.description, len(tasks))]
-    )
+def predict(
+    module: FrozenRBSam, tasks: Sequence[Any], models: int, settings: Mapping[str, Any]
+) -> None:
+    """Carry out tasks of up to `models` models each. Their rows are stored when this returns."""
+    callbacks = [Progress(module.description, len(tasks)), StopWhenAsked()]
+    trainer = make_trainer(settings, len(tasks), callbacks)
+    device = trainer.strategy.root_device
+    batch_size = module.batch_size(device, models)
+    # Workers read ahead of a GPU. On a CPU they would only take its cores.
+    workers = min(WORKERS, torch.get_num_threads() // trainer.world_size, len(tasks) // batch_size)
     loader: DataLoader[Any] = DataLoader(
         tasks,  # type: ignore[arg-type]
-        batch_size=module.batch_size(on_gpu=trainer.strategy.root_device.type != "cpu"),
+        batch_size,
         collate_fn=partial(collate, module.image_size),
+        num_workers=workers if devices.is_gpu(device) else 0,
+        pin_memory=device.type == "cuda",
     )
     with user_errors():
         trainer.predict(module, loader, return_predictions=False)
@@ -89,6 +97,14 @@ class ShareCores(Callback):
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         if trainer.world_size > 1 and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // trainer.world_size))
+
+
+class StopWhenAsked(Callback):
+    """Lightning catches SIGTERM, as SLURM sends it, but only its training loop then stops."""
+
+    def on_predict_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if trainer.received_sigterm:
+            raise SystemExit(128 + signal.SIGTERM)
 
 
 class Progress(Callback):

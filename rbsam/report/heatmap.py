@@ -23,7 +23,7 @@ def heat_map(selection: Selection, title: str) -> Figure:
     figure = Figure(figsize=(9, height))
     inch = 1 / height
     bottom, rise = 0.55 * inch, 1 - 0.95 * inch
-    limit = np.quantile(np.abs(q), 0.98) or 1.0  # a few huge scores must not wash out the rest
+    limit = np.nanquantile(np.abs(q), 0.98) or 1.0  # a few huge scores must not wash out the rest
     _paint(figure, q / limit, (LEFT, bottom, WIDTH, rise))
     _paint(figure, np.linspace([1], [-1], 64), (0.9, bottom, 0.016, rise))
 
@@ -44,8 +44,8 @@ def heat_map(selection: Selection, title: str) -> Figure:
 
 
 def _paint(figure: Figure, values: np.ndarray, bounds: tuple[float, float, float, float]) -> None:
-    """`values` in a frame, from red at -1 to blue at 1."""
+    """`values` in a frame, from red at -1 to blue at 1, and grey for NaN."""
     place = TransformedBbox(Bbox.from_bounds(*bounds), figure.transFigure)
-    colours = colormaps["RdBu"]((values + 1) / 2, bytes=True)
+    colours = colormaps["RdBu"].with_extremes(bad="0.6")((values + 1) / 2, bytes=True)
     figure.add_artist(BboxImage(place, data=colours, interpolation="nearest"))
     figure.add_artist(Rectangle(bounds[:2], *bounds[2:], fill=False, linewidth=0.8))

@@ -1,14 +1,19 @@
-"""Predictions drawn over the sonar image, in the paper's colours."""
+"""Pictures of sonar images: with predictions in the paper's colours, or many side by side."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rbsam.data.prompts import Example, tight_box
+from rbsam.data.samples import Sample
 
 MISSED, EXTRA, OVERLAP = (0, 255, 255), (255, 0, 255), (255, 255, 255)
 OPACITY = 0.6
 PANEL = 360  # pixels along a panel's side
 CAPTION = 26
+THUMBNAIL, COLUMNS, MOST_THUMBNAILS = 200, 5, 100
 
 
 def overlay(grey: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -44,6 +49,19 @@ def comparison(example: Example) -> Image.Image:
         left = index * (PANEL + 4)
         sheet.paste(panel, (left, CAPTION))
         ImageDraw.Draw(sheet).text((left + 2, 4), caption, "black", ImageFont.load_default(16))
+    return sheet
+
+
+def contact_sheet(samples: Sequence[Sample]) -> Image.Image:
+    """The first images, small, each under the end of its name."""
+    shown, side = samples[:MOST_THUMBNAILS], THUMBNAIL + CAPTION
+    sheet = Image.new("L", (COLUMNS * side, math.ceil(len(shown) / COLUMNS) * side), "white")
+    for index, sample in enumerate(shown):
+        left, top = index % COLUMNS * side, index // COLUMNS * side
+        picture = Image.fromarray(sample.grey())
+        picture.thumbnail((THUMBNAIL, THUMBNAIL))
+        sheet.paste(picture, (left, top + CAPTION))
+        ImageDraw.Draw(sheet).text((left + 2, top + 10), sample.name[-34:], "black")
     return sheet
 
 

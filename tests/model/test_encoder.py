@@ -45,12 +45,22 @@ def test_any_size_and_repeat_equals_stock_blocks(sam, side, blocks):
     torch.testing.assert_close(ours, stock(sam.image_encoder, images, repeat), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("checkpointing", [False, True])
-def test_gradients_equal_those_through_stock_blocks(tiny_weights, monkeypatch, checkpointing):
-    monkeypatch.setattr(attention, "CPU_MAP_ELEMENTS", 20_000)  # several chunks, even here
+@pytest.mark.parametrize("side", [9, 14, 31])
+def test_the_gpu_path_equals_stock_blocks(sam, gpu_path, side):
+    images = noise(2, 3, 16 * side, 16 * side)
+    ours = Encoder(sam.image_encoder, repeat=(1,))(images)
+    torch.testing.assert_close(ours, stock(sam.image_encoder, images, (1,)), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("variant", ["plain", "checkpointing", "gpu_path"])
+def test_gradients_equal_those_through_stock_blocks(tiny_weights, monkeypatch, request, variant):
+    if variant == "gpu_path":
+        request.getfixturevalue(variant)
+    for budget in ("FORWARD_ELEMENTS", "BACKWARD_ELEMENTS"):
+        monkeypatch.setattr(attention, budget, 20_000)  # several chunks, even here
     vit = load_sam(tiny_weights).image_encoder.requires_grad_(True)
     encoder = Encoder(vit, repeat=(1,))
-    encoder.checkpointing = checkpointing
+    encoder.checkpointing = variant == "checkpointing"
     images, weight = noise(1, 3, 256, 256), noise(1, 32, 16, 16)
     ours, expected = (
         torch.autograd.grad((embedding * weight).mean(), list(vit.parameters()))
@@ -66,7 +76,7 @@ def test_branches_share_their_prefix(sam, model_runs):
     assert len(model_runs) == 4 + (4 + 3 + 2 + 1)
     for ending, repeat in routes.items():
         alone = Encoder(sam.image_encoder, repeat=repeat)(images)
-        assert torch.equal(encoder.neck(tokens[ending]), alone)
+        torch.testing.assert_close(encoder.neck(tokens[ending]), alone)
 
 
 def test_the_neck_stays_in_fp32_under_half_precision(sam):
@@ -94,8 +104,10 @@ def test_the_predictor_stands_in_for_segment_anythings(sam, tiny_weights):
 def test_repeats_have_one_name():
     assert label(as_repeat([4, 1], 12)) == "b1+b4"
     assert as_repeat("b1+b1", 12) == as_repeat([1, 1], 12) == (1, 1)
+    assert as_repeat("b3+b1-2", 12) == as_repeat([[1, 2], 3], 12) == ((1, 2), 3)
+    assert route(as_repeat("b1-2+b2+b0", 4), 4) == (0, 0, 1, 2, 2, 1, 2, 3)
     assert as_repeat("none", 12) == as_repeat([], 12) == ()
-    for wrong in (12, -1, [1.5], "one", True, [[1]]):
+    for wrong in (12, -1, [1.5], "one", True, [[2, 1]], [[1, 2, 3]], "b1-12", "b1+"):
         with pytest.raises(UserError, match="0 to 11"):
             as_repeat(wrong, 12)
 

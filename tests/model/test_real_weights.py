@@ -66,6 +66,6 @@ def test_counts(vit_b, shared):
 
 def test_embedding_equals_stock(vit_b, klsg):
     model = load_rbsam(vit_b.checkpoint.path, 1024)
-    image = model.inputs(fit(klsg[0][1].grey(), 1024))[0][None]
+    image = model.inputs([fit(klsg[0][1].grey(), 1024)])
     encoder = model.image_encoder
     torch.testing.assert_close(encoder(image), encoder.vit(image), atol=1e-4, rtol=0)

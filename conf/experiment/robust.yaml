@@ -1,0 +1,6 @@
+# @package _global_
+# @jobs select,evaluate,segment
+# A choice that empty seabed does not sway: screen the whole pool, and measure what shows structure.
+reference:
+  size: 1000
+structured: 20

@@ -1,0 +1,4 @@
+# As greedy, but several models go on after each step.
+depth: 3  # steps at most
+span: 2  # blocks that one step repeats, at most
+width: 3  # models kept

@@ -1,0 +1,2 @@
+# The paper's choice: one block, once.
+depth: 0
