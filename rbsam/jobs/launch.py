@@ -6,6 +6,8 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
 from unittest.mock import patch
 
 import hydra
@@ -16,18 +18,15 @@ from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rbsam.errors import UserError
+from rbsam.errors import WORKER_DIED, UserError
 from rbsam.jobs import multirun, overrides
+from rbsam.jobs.multirun import JobFailed
 from rbsam.jobs.run import closing_lines, open_run, sweep_folder
 from rbsam.jobs.settings import check_settings, leaves
 from rbsam.locations import ROOT, default_cache_dir
 
 CONF = ROOT / "conf"
 MOST_BLOCKS = 32  # ViT-H's
-
-
-class JobFailed(BaseException):
-    """Passes Hydra by, which adds a line to any Exception and holds it until all jobs have run."""
 
 
 def register_configs() -> None:
@@ -62,6 +61,12 @@ def launch(job: str, arguments: Sequence[str]) -> None:
             raise UserError(_explain(error, job, arguments)) from error
         except JobFailed as error:
             raise UserError(str(error)) from error
+        except RuntimeError as error:
+            from submitit.core.utils import UncompletedJobError
+
+            if isinstance(error, BrokenExecutor | UncompletedJobError):  # joblib's, submitit's
+                raise UserError(WORKER_DIED) from error
+            raise
 
 
 def run_job(cfg: DictConfig) -> None:
@@ -79,7 +84,10 @@ def run_job(cfg: DictConfig) -> None:
         if not sweep:
             raise JobFailed(error) from error
         if hydra_cfg.runtime.choices["hydra/launcher"] != "basic":
-            raise  # the other jobs are in other processes, and go on
+            # The other jobs are in other processes, and go on. The multirun's end reports this one.
+            folder = Path(hydra_cfg.runtime.output_dir)
+            multirun.record_result(folder, int(hydra_cfg.job.num), typed, {"error": str(error)})
+            return
         multirun.summarise(sweep)
         raise JobFailed(f"job {hydra_cfg.job.num}: {error}") from error
     if sweep:

@@ -28,6 +28,10 @@ RESULT_FILE = ".hydra/result.json"
 NUMBER = re.compile(r"([\w.]+)=((?:0|[1-9]\d*)(?:\.\d+)?(?:e-\d+)?)")  # as a setting's value
 
 
+class JobFailed(BaseException):
+    """Passes Hydra by, which adds a line to any Exception and holds it until all jobs have run."""
+
+
 def sweep_files() -> dict[str, Path]:
     """The Hydra sweeps, by name. W&B's own lie a folder further down."""
     return {path.stem: path for path in sorted((ROOT / "sweeps").glob("*.yaml"))}
@@ -112,12 +116,18 @@ def record_result(folder: Path, number: int, overrides: Sequence[str], result: R
     write_json(folder / RESULT_FILE, {"job": number, "settings": settings, "result": result})
 
 
-def summarise(sweep: Path) -> None:
-    """Print the settings that vary beside each finished job's result, and write summary.csv."""
+def summarise(sweep: Path) -> list[str]:
+    """Print the settings that vary beside each finished job's result, and write summary.csv.
+
+    Returns the errors of jobs that failed in other processes.
+    """
     jobs = [json.loads(path.read_bytes()) for path in sweep.rglob(RESULT_FILE)]
-    if not jobs:
-        return
     jobs.sort(key=lambda job: job["job"])
+    errors = [
+        f"job {job['job']}: {job['result']['error']}" for job in jobs if "error" in job["result"]
+    ]
+    if not (jobs := [job for job in jobs if "error" not in job["result"]]):
+        return errors
     keys = dict.fromkeys(key for job in jobs for key in job["settings"])
     varied = [key for key in keys if len({job["settings"].get(key) for job in jobs}) > 1]
     results = list(dict.fromkeys(key for job in jobs for key in job["result"]))
@@ -132,6 +142,7 @@ def summarise(sweep: Path) -> None:
         tally = (f"{block} {n} ({n / len(jobs):.0%})" for block, n in blocks.most_common())
         print(f"Times selected: {', '.join(tally)}.")
     print(*closing_lines(sweep.absolute()), sep="\n")
+    return errors
 
 
 class SummaryTable(Callback):
@@ -142,4 +153,6 @@ class SummaryTable(Callback):
             path.unlink()
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
-        summarise(Path(config.hydra.sweep.dir))
+        if errors := summarise(Path(config.hydra.sweep.dir)):
+            more = f"\n{len(errors) - 1} more failed; they are left out of the table."
+            raise JobFailed(errors[0] + more * (len(errors) > 1))

@@ -13,11 +13,11 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
-from torch.multiprocessing import ProcessRaisedException
+from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from rbsam.errors import UserError
+from rbsam.errors import WORKER_DIED, UserError
 from rbsam.model import devices
 from rbsam.modules.frozen import FrozenRBSam, collate
 
@@ -84,6 +84,8 @@ def user_errors() -> Iterator[None]:
         raise UserError(
             "The GPU is out of memory. Lower image_size, or use trainer=cpu."
         ) from error
+    except ProcessExitedException as error:
+        raise UserError(WORKER_DIED) from error
     except ProcessRaisedException as error:
         _, found, message = str(error).rpartition("rbsam.errors.UserError: ")
         if found:

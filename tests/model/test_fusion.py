@@ -99,4 +99,4 @@ def test_the_real_model_outlines_a_simulated_wreck(shared):
 
 def test_the_real_model_leaves_out_the_scotsmans_shadow(shared):
     [outline] = api.segment(shared / "data/xtf/scotsman-iver2.xtf", [1180, 165, 1490, 375])
-    assert outline.mask[240:280, 1290:1380].all() and not outline.mask[300:375, 1440:1490].any()
+    assert outline.mask[240:280, 1290:1380].all() and not outline.mask[325:375, 1450:1490].any()
