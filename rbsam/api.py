@@ -20,7 +20,7 @@ from rbsam.measure.base import Lab
 from rbsam.measure.choice import Procedure, choose
 from rbsam.model.adapter import open_adapter
 from rbsam.model.backbones import find_checkpoint
-from rbsam.model.repeats import as_repeat
+from rbsam.model.repeats import Extra, as_repeat
 from rbsam.model.views import as_views
 from rbsam.store import Store
 
@@ -61,7 +61,7 @@ def select_block(
 
 def load_predictor(
     backbone: str = "vit_b",
-    repeat: int | str | Sequence[int] | None = "paper",
+    repeat: int | str | Sequence[Extra] | None = "paper",
     *,
     fast: bool = False,
     image_size: int | None = None,

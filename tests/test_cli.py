@@ -91,6 +91,15 @@ def test_a_mistake_is_named(refusal, command, message, capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.parametrize("job", ["select", "evaluate", "train_lora", "segment"])
+def test_help_and_a_config_error_load_no_torch(python, job):
+    for argument in ("--help", "seed=-1"):
+        done = python("-X", "importtime", "-m", "rbsam", job, argument, check=False)
+        assert (
+            "seed" in done.stdout + done.stderr.splitlines()[-1] and " torch\n" not in done.stderr
+        )
+
+
 @pytest.fixture
 def awkward_folders(tmp_path, monkeypatch):
     """One image in each of AWKWARD, with the working and home folders around them."""

@@ -73,11 +73,11 @@ def run_job(cfg: DictConfig) -> None:
     """One run of the job that `cfg` belongs to."""
     hydra_cfg = HydraConfig.get()
     typed, sweep = list(hydra_cfg.overrides.task), sweep_folder(hydra_cfg)
-    job = importlib.import_module(f"rbsam.jobs.{hydra_cfg.job.name}")
     if sweep and sys.stderr.isatty():
         print(f"Job {hydra_cfg.job.num}", end="\r", file=sys.stderr)
     try:
         check_settings(cfg, typed)
+        job = importlib.import_module(f"rbsam.jobs.{hydra_cfg.job.name}")
         with open_run(cfg, hydra_cfg) as run:
             result = job.run(run)
     except (UserError, OSError) as error:

@@ -5,6 +5,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
@@ -19,6 +20,9 @@ from rbsam.measure.base import Lab
 from rbsam.model.backbones import find_checkpoint
 from rbsam.model.repeats import Repeat, as_repeat, candidates
 from rbsam.store import Store
+
+if TYPE_CHECKING:
+    from rbsam.survey.inputs import InputOptions
 
 
 def as_path(text: str | None) -> Path | None:
@@ -53,9 +57,7 @@ def load_dataset(run: Run) -> Dataset:
             samples = [tile for s in samples for tile in reference_samples(Store(cache_dir), s)]
         if not samples:
             raise UserError(f"{root} holds too little data to cut a reference tile from.")
-        # The plain name stands for the paper's tiles, and brings its figures into a report.
-        name = root.resolve().name.replace("AI4Shipwrecks", "AI4Shipwrecks (as a folder)")
-        dataset = Dataset(name, samples, classes=data.targets == "classes")
+        dataset = Dataset(root.resolve().name, samples, classes=data.targets == "classes")
     else:
         raise UserError("data=folder needs data.root=, the folder of images.")
     if data.folds == "site" and not dataset.has_sites:
@@ -63,7 +65,9 @@ def load_dataset(run: Run) -> Dataset:
     return replace(dataset, folds_by=data.folds)
 
 
-def reference_samples(store: Store, sample: Sample) -> list[Sample]:
+def reference_samples(
+    store: Store, sample: Sample, options: "InputOptions | None" = None
+) -> list[Sample]:
     """A raw line, a waterfall or a mosaic as its tiles; an ordinary picture as it is."""
     path = sample.path
     assert path is not None
@@ -73,7 +77,7 @@ def reference_samples(store: Store, sample: Sample) -> list[Sample]:
 
     if not store.remember(path, "is a survey file", lambda: tiles().is_survey_file(path)):
         return [sample]
-    cut = tiles().reference_tiles(path)
+    cut = tiles().reference_tiles(path, options)
     return [replace(sample, name=sample.name + place, reader=read) for place, read in cut]
 
 

@@ -1,14 +1,16 @@
 """Run the paper's studies on what is stored or affordable, and write them up."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rbsam.data.files import write_json
 from rbsam.gtee.score import Score
 from rbsam.jobs.parts import load_dataset, open_lab, provenance
 from rbsam.jobs.report_evidence import gather
-from rbsam.jobs.report_shelf import Shelf, Stock, note_checkpoint
+from rbsam.jobs.report_shelf import Shelf, Stock
 from rbsam.jobs.run import Result, Run
+from rbsam.jobs.settings import ZEROED
 from rbsam.measure.base import Measurement
 from rbsam.measure.cost import PAPER, SHORT, work_left
 from rbsam.measure.counts import read_labelled
@@ -26,8 +28,11 @@ def run(run: Run) -> Result:
     cfg = run.cfg
     dataset, lab = load_dataset(run), open_lab(cfg)
     images = read_labelled(lab.store, dataset) if dataset.has_masks else []
-    shelf = Shelf(cfg, lab, Score(**cfg.score), dataset, images)
-    note_checkpoint(lab)
+    score = Score(**cfg.score)
+    if key := ZEROED.get(score.rule, "").removeprefix("score."):
+        # The rule ignores this constant, but the studies also try the rules that do not.
+        score = replace(score, **{key: cfg.backbone[key]})
+    shelf = Shelf(cfg, lab, score, dataset, images)
     stock = shelf.stock()
     if cfg.measure != "none" and measure_missing(run, shelf, stock):
         stock = shelf.stock()

@@ -58,6 +58,7 @@ def gather(shelf: Shelf, stock: Stock) -> Evidence:
         backbones=list(_backbones(shelf, stock)),
         timings=stock.timings or (no_runs if shelf.has_targets else no_counts),
         twice=stock.twice or no_runs,
+        is_papers_data=cfg.data.name == "ai4shipwrecks",
     )
 
 

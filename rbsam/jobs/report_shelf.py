@@ -1,11 +1,9 @@
 """One backbone's measurements for a report: which are stored, and how to get the rest."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -20,9 +18,8 @@ from rbsam.measure.comparison import Comparison
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.cost import MeasureCost, MeasureTwice, Timing
 from rbsam.measure.counts import Labelled, MeasureCounts
-from rbsam.model.backbones import WEIGHTS_FILE, Checkpoint
+from rbsam.model.backbones import known_checkpoints
 from rbsam.model.repeats import SAM, candidates
-from rbsam.store import Store, digest
 from rbsam.tables import Components, Counts
 
 BACKBONES = ("vit_b", "vit_l", "vit_h")
@@ -129,27 +126,6 @@ class Shelf:
         score = Score(self.score.rule, settings.eps, settings.nu, settings.lam)
         shelves = (
             replace(self, lab=replace(self.lab, checkpoint=checkpoint), score=score)
-            for checkpoint in _known_checkpoints(self.lab.store, name, settings.repo)
+            for checkpoint in known_checkpoints(self.lab.store, name)
         )
         return next((shelf for shelf in shelves if shelf.selection()), None)
-
-
-def note_checkpoint(lab: Lab) -> None:
-    """Let the report of another backbone find these weights' rows, wherever the file lies."""
-    found = lab.checkpoint
-    description = [found.digest, found.depth, found.width]
-    lab.store.write(digest("checkpoints", 1, found.name), {found.digest: description})
-
-
-def _known_checkpoints(store: Store, name: str, repo: str) -> list[Checkpoint]:
-    """The weights that the store has met under this name. No file is downloaded or opened."""
-    from huggingface_hub import try_to_load_from_cache
-
-    def unknown() -> NoReturn:
-        raise LookupError
-
-    known = list(store.read(digest("checkpoints", 1, name)).values())
-    if isinstance(cached := try_to_load_from_cache(repo, WEIGHTS_FILE), str):
-        with suppress(LookupError):
-            known.insert(0, store.remember(Path(cached), "weights", unknown))
-    return [Checkpoint(name, Path(), *description) for description in known]

@@ -107,7 +107,7 @@ def _select(run: Run, lab: Lab, root: Path, paths: Sequence[Path], plan: Plan) -
     for path in paths:
         name = relative_name(path, root).as_posix()
         try:
-            found = reference_samples(lab.store, Sample(name, path))
+            found = reference_samples(lab.store, Sample(name, path), _input_options(run.cfg))
             if found:
                 identify(lab.store, found[0])  # an unreadable file fails here, and alone
             samples += found

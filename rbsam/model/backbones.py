@@ -8,6 +8,7 @@ from pathlib import Path
 from rbsam.data.files import user_path
 from rbsam.errors import UserError
 from rbsam.store import Store
+from rbsam.store import digest as entry_name
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,18 @@ def find_checkpoint(
             f"backbone.weights: {path} has {found_depth} blocks of width {found_width}, but "
             f"backbone={name} has {depth} of width {width}. Choose vit_b, vit_l or vit_h."
         )
+    if digest not in store.read(_met(name)):
+        store.write(_met(name), {digest: [depth, width]})
     return Checkpoint(name, path, digest, depth, width)
+
+
+def known_checkpoints(store: Store, name: str) -> list[Checkpoint]:
+    """The weights that the store has met under this name: enough to find their rows, not to run."""
+    return [Checkpoint(name, Path(), key, *size) for key, size in store.read(_met(name)).items()]
+
+
+def _met(name: str) -> str:
+    return entry_name("checkpoints", 2, name)
 
 
 def _describe(path: Path) -> tuple[str, int, int]:

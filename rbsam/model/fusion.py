@@ -21,7 +21,7 @@ GRID = 96  # cells along each side of the box
 SUREST = 8  # logits are clipped, so that no single mask outvotes the rest
 
 # A mask's merit, in log weight; chosen on marine-debris/val and on simulated wrecks.
-REACH = 20  # for the share of the box's rows and columns that it touches
+REACH = 20  # for the share of the box's rows and columns that it touches, if it stands out
 STABILITY = 5  # for keeping its area when the threshold moves
 PRESSING = 40  # against the share of the box's rim that it covers: an outline only touches it
 SHADOW = 20  # against its share that lies in shadow
@@ -29,6 +29,7 @@ SHADOW = 20  # against its share that lies in shadow
 DARK = 0.35  # of the box's mean grey
 GAP = 4  # cells: shadow does not pass through a gap in the hull narrower than twice this
 BEYOND = 12  # cells: a cast shadow goes on at least this far outside the box
+INSIDE = np.s_[BEYOND:-BEYOND, BEYOND:-BEYOND]
 
 
 @torch.inference_mode()
@@ -46,7 +47,8 @@ def fused_mask(
     logits, quality = map(
         np.concatenate, zip(*(view_logits(model, view, grey, corners, precision) for view in views))
     )
-    fused, weights = vote(logits, cast_shadow(grey, corners))
+    scene = scene_of(grey, corners)
+    fused, weights = vote(logits, cast_shadow(scene), salience(scene))
     restored = Image.fromarray(fused).resize(
         (right - left, bottom - top), Image.Resampling.BILINEAR
     )
@@ -76,7 +78,9 @@ def view_logits(
     return on_grid.cpu().numpy(), quality.cpu().numpy()
 
 
-def vote(logits: np.ndarray, shadow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def vote(
+    logits: np.ndarray, shadow: np.ndarray, salient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean (GRID, GRID) of logits (N, GRID, GRID), and the weights (N,)."""
 
     def area(masks: np.ndarray) -> np.ndarray:
@@ -85,8 +89,11 @@ def vote(logits: np.ndarray, shadow: np.ndarray) -> tuple[np.ndarray, np.ndarray
     shaded = area((logits > 0) & shadow) / (area(logits > 0) + 1)
     logits = np.where(shadow, -SUREST, logits.clip(-SUREST, SUREST))
     masks = logits > 0
+    lit_rest = ~masks & ~shadow
+    # In a loose box, SAM also offers the seabed around the wreck, which reaches furthest.
+    is_object = area(salient * masks) * area(lit_rest) > area(salient * lit_rest) * area(masks)
     merit = (
-        REACH * masks.any(axis=1).mean(axis=1) * masks.any(axis=2).mean(axis=1)
+        REACH * is_object * masks.any(axis=1).mean(axis=1) * masks.any(axis=2).mean(axis=1)
         + STABILITY * area(logits > 1) / (area(logits > -1) + 1)
         - PRESSING * masks[:, _rim(GRID)].mean(axis=1)
         - SHADOW * shaded
@@ -96,22 +103,31 @@ def vote(logits: np.ndarray, shadow: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return np.tensordot(weights, logits, 1), weights
 
 
-def cast_shadow(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
+def scene_of(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """The box's cells and BEYOND more on each side, with the speckle smoothed."""
+    side = GRID + 2 * BEYOND
+    window = _window(grey, corners, np.full(2, GRID / side), side)
+    return ndimage.gaussian_filter(window.astype(np.float32), 1)
+
+
+def salience(scene: np.ndarray) -> np.ndarray:
+    """How far each cell (GRID, GRID) is from the grey of the seabed around the box."""
+    return np.abs(scene[INSIDE] - np.median(scene[_rim(len(scene), BEYOND)]))
+
+
+def cast_shadow(scene: np.ndarray) -> np.ndarray:
     """The cells (GRID, GRID) of dark areas that run out of the box.
 
     A dark hold is enclosed by the hull, and a dark hull by the box, so neither counts.
     """
-    side, inside = GRID + 2 * BEYOND, np.s_[BEYOND:-BEYOND, BEYOND:-BEYOND]
-    window = _window(grey, corners, np.full(2, GRID / side), side)
-    smooth = ndimage.gaussian_filter(window.astype(np.float32), 1)
     disc = np.hypot(*np.ogrid[-GAP : GAP + 1, -GAP : GAP + 1]) <= GAP
-    cores = ndimage.binary_erosion(smooth < DARK * smooth[inside].mean(), disc, border_value=1)
-    cast = ndimage.binary_propagation(cores & _rim(side), mask=cores)
-    return ndimage.binary_dilation(cast, disc)[inside]
+    cores = ndimage.binary_erosion(scene < DARK * scene[INSIDE].mean(), disc, border_value=1)
+    cast = ndimage.binary_propagation(cores & _rim(len(scene)), mask=cores)
+    return ndimage.binary_dilation(cast, disc)[INSIDE]
 
 
-def _rim(side: int) -> np.ndarray:
-    return np.pad(np.zeros((side - 2, side - 2), bool), 1, constant_values=True)
+def _rim(side: int, width: int = 1) -> np.ndarray:
+    return np.pad(np.zeros((side - 2 * width,) * 2, bool), width, constant_values=True)
 
 
 def _window(grey: np.ndarray, corners: np.ndarray, extent: np.ndarray, size: int) -> np.ndarray:
@@ -127,4 +143,4 @@ def _window(grey: np.ndarray, corners: np.ndarray, extent: np.ndarray, size: int
     shown = Image.fromarray(grey).resize(
         tuple(last - first), Image.Resampling.BICUBIC, tuple(source.ravel())
     )
-    return np.pad(shown, np.stack([first, size - last], axis=1)[::-1], mode="edge")
+    return np.pad(np.asarray(shown), np.stack([first, size - last], axis=1)[::-1], mode="edge")

@@ -1,12 +1,12 @@
 """The LightningModules that score masks against the ground truth."""
 
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics.functional.classification import binary_stat_scores
@@ -40,7 +40,7 @@ class CountsModule(FrozenRBSam):
             endings: dict[Route, Tensor] = dict(
                 encoder.branches(self.model.inputs(batch.resized), repeats)
             )
-        with single_threaded_pool(max(np.prod(task.shape) for task in tasks)) as pool:
+        with single_threaded_pool(max(math.prod(task.shape) for task in tasks)) as pool:
             for ending, repeat in repeats.items():
                 embeddings = encoder.neck(endings.pop(ending))
                 decoded = [self._decode(pool, *pair) for pair in zip(embeddings, tasks)]

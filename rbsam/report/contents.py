@@ -14,8 +14,6 @@ from rbsam.report.evidence import Evidence, Missing
 from rbsam.studies.accuracy import cautions, differences
 from rbsam.tables import RULES
 
-PAPER_DATA = "AI4Shipwrecks"
-
 CHAPTERS: dict[str, dict[str, Callable[[Evidence], Section]]] = {
     "Accuracy": {
         "Main result": on_accuracy.main,
@@ -96,7 +94,7 @@ def build_report(e: Evidence) -> Report:
             studies.append(Study(make.__name__, chapter, title, section))
             for lack in section.lacks:
                 leave_out(f"{title} (in part)", lack)
-    theirs = _add_published(studies, e.backbone) if e.data == PAPER_DATA else ""
+    theirs = _add_published(studies, e.backbone) if e.is_papers_data else ""
     found = {study.name: study.section.finding for study in studies}
     findings = [found[name] for name in CONCLUSION if name in found]
     return Report(_headline(e), findings, theirs, _cautions(e), studies, list(gaps.values()))
@@ -147,6 +145,6 @@ def _cautions(e: Evidence) -> list[str]:
     if not isinstance(e.counts, Missing):
         notes += cautions(e.counts)
         notes.append("Boxes are taken from the masks: this measures outlining, not detection.")
-    if e.data == PAPER_DATA and e.image_size != 1024:
+    if e.is_papers_data and e.image_size != 1024:
         notes.append(f"The paper scores masks at 1024 px, and this report at {e.image_size}.")
     return notes

@@ -70,6 +70,7 @@ class Evidence:
     backbones: Sequence[Backbone | Missing]
     timings: Sequence[Timing] | Missing
     twice: Sequence[Components] | Missing
+    is_papers_data: bool = False  # AI4Shipwrecks, tiled as in the paper
 
     @property
     def model(self) -> str:

@@ -1,10 +1,13 @@
 """Boxes as tables, labelling tools, detectors and GIS programs write them."""
 
+import glob
 import json
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,7 @@ from rbsam.survey.source import Shape
 MAX_BOXES = 65_535  # a mask numbers its targets in 16 bits
 MAX_BYTES = 512 * 2**20
 FORMATS = "CSV, COCO, LabelMe, YOLO, GeoJSON, GeoPackage or a shapefile"
+LAYER_PARTS = {".gpkg": {".gpkg", ".gpkg-wal"}, ".shp": {".shp", ".shx", ".dbf", ".prj", ".cpg"}}
 LAYER_MAGIC = {".gpkg": b"SQLite format 3", ".shp": b"\0\0\x27\x0a"}
 NAME_FIELDS = ("name", "label", "contact", "id")
 
@@ -205,14 +209,20 @@ def _layers(path: Path, crs: pyproj.CRS | None) -> Iterator[Box]:
     with path.open("rb") as file:  # GDAL goes by content, and some formats point to other hosts
         if file.read(len(magic)) != magic:
             raise ValueError(f"it is not what its extension, {path.suffix}, says")
-    for layer in [name for name, geometry_type in pyogrio.list_layers(path) if geometry_type]:
-        meta, _, shapes, columns = pyogrio.raw.read(path, layer=layer, max_features=MAX_BOXES + 1)
-        if not (crs or meta["crs"]):
-            raise ValueError(f"layer {layer} has no CRS, so set boxes_crs=")
-        layer_crs = crs or parse_crs(meta["crs"], str(path))
-        for number, (shape, *values) in enumerate(zip(shapely.from_wkb(shapes), *columns), 1):
-            fields = dict(zip(meta["fields"], values))
-            yield from _feature(f"{path}, {layer} feature {number}", shape, fields, layer_crs)
+    with TemporaryDirectory() as folder:
+        # pyogrio reads a path as a URL, in which ! and ? have a meaning. A copy has a plain name.
+        for part in path.parent.glob(f"{glob.escape(path.stem)}.*"):
+            if part.stem == path.stem and part.suffix.lower() in LAYER_PARTS[path.suffix.lower()]:
+                shutil.copyfile(part, Path(folder, f"boxes{part.suffix.lower()}"))
+        copy = Path(folder, f"boxes{path.suffix.lower()}")
+        for layer in [name for name, geometry_type in pyogrio.list_layers(copy) if geometry_type]:
+            meta, _, shapes, columns = pyogrio.raw.read(copy, layer, max_features=MAX_BOXES + 1)
+            if not (crs or meta["crs"]):
+                raise ValueError(f"layer {layer} has no CRS, so set boxes_crs=")
+            layer_crs = crs or parse_crs(meta["crs"], str(path))
+            for number, (shape, *values) in enumerate(zip(shapely.from_wkb(shapes), *columns), 1):
+                fields = dict(zip(meta["fields"], values))
+                yield from _feature(f"{path}, {layer} feature {number}", shape, fields, layer_crs)
 
 
 def _feature(origin: str, shape: Any, fields: dict, crs: pyproj.CRS) -> Iterator[Box]:

@@ -11,25 +11,19 @@ DEGREES = [("longitude", "latitude"), ("lon", "lat"), ("long", "lat")]
 POINTS = [("easting", "northing"), ("x", "y")]
 NAMES = ("name", "label", "class")
 IMAGES = (
-    *(
-        "image",
-        "image_path",
-        "image_name",
-        "image_file",
-        "image_filename",
-        "imagepath",
-        "imagename",
-    ),
-    *("filename", "file_name", "file_path", "filepath", "file", "path", "img", "image_id"),
+    *("image", "image_path", "image_name", "image_file", "image_filename", "imagepath"),
+    *("imagename", "filename", "file_name", "file_path", "filepath", "file", "path", "img"),
+    "image_id",
 )
+SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # as 1,234 is, whether or not it means 1234
 
 
 def read_table(path: Path) -> tuple[list[tuple[list[float], str, str]], bool]:
     """Each row's corners or point, name and image; and whether the header says degrees."""
     columns, rows = _find_columns(path)
-    while rows and sum(map(bool, rows[-1].values())) == 1 and not _first(rows[-1], columns):
-        rows.pop()  # a footnote
+    while rows and _is_footer(rows[-1], columns):
+        rows.pop()
     cells = [row[column] for row in rows for column in columns]
     mark = _decimal_mark(cells) or _evident_point(cells)
     table = []
@@ -37,6 +31,12 @@ def read_table(path: Path) -> tuple[list[tuple[list[float], str, str]], bool]:
         values = [_number(row[key], mark, f"{path}, box {number}: {key}") for key in columns]
         table.append((values, _first(row, NAMES), _first(row, IMAGES)))
     return table, columns in DEGREES
+
+
+def _is_footer(row: dict[str, str], columns: tuple[str, ...]) -> bool:
+    """A footnote, or a spreadsheet's row of totals."""
+    filled = list(filter(None, row.values()))
+    return (len(filled) == 1 and not _first(row, columns)) or any(map(SUMMARY.fullmatch, filled))
 
 
 def _find_columns(path: Path) -> tuple[tuple[str, ...], list[dict[str, str]]]:

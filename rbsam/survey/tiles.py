@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from rbsam.errors import UserError
-from rbsam.survey.inputs import open_source
+from rbsam.store import digest
+from rbsam.survey.inputs import InputOptions, open_source
 from rbsam.survey.rasters import read_header
 from rbsam.survey.source import XTF_SUFFIX, Source, Window
 
@@ -30,13 +31,15 @@ def is_survey_file(path: Path) -> bool:
         return False  # whoever reads it as a picture will say what is wrong
 
 
-def reference_tiles(path: Path) -> list[tuple[str, Callable[[], np.ndarray]]]:
+def reference_tiles(
+    path: Path, options: InputOptions | None = None
+) -> list[tuple[str, Callable[[], np.ndarray]]]:
     """A name suffix and a lazy, picklable reader for square tiles that overlap by half.
 
     A tile spans one side of a raw line, the width of a waterfall, or 1024 pixels of a mosaic.
     A large file gives a seeded sample of them. Tiles that are mostly no-data are left out.
     """
-    with open_source(path) as source:
+    with open_source(path, options) as source:
         height, width = source.shape
         stretch = source.stretch(height / 2)
         if path.suffix.lower() == XTF_SUFFIX:
@@ -51,7 +54,11 @@ def reference_tiles(path: Path) -> list[tuple[str, Callable[[], np.ndarray]]]:
         has_data = cache(partial(_has_data, source))
         filled = (window for window in windows if sum(map(has_data, _probes(window))) >= 3)
         kept = sorted(islice(filled, MAX_TILES))
-    return [(f"_y{w.top}_x{w.left}", partial(_read_tile, source, w, stretch)) for w in kept]
+    # The store knows a tile by its name, and options may change its pixels.
+    variant = "" if options in (None, InputOptions()) else f"_{digest(repr(options))[:6]}"
+    return [
+        (f"_y{w.top}_x{w.left}{variant}", partial(_read_tile, source, w, stretch)) for w in kept
+    ]
 
 
 def _starts(length: int, size: int) -> list[int]:

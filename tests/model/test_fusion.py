@@ -13,7 +13,7 @@ from rbsam.data.images import read_grey, read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.data.simulate import simulate_tile
 from rbsam.model.encoder import Encoder
-from rbsam.model.fusion import GRID, cast_shadow, fused_mask, vote
+from rbsam.model.fusion import GRID, cast_shadow, fused_mask, scene_of, vote
 from rbsam.model.lora import load_rbsam
 from rbsam.model.views import View
 
@@ -63,18 +63,22 @@ def test_any_box_on_any_image_gives_a_mask_inside_it(tiny_weights, height, width
 def test_the_mask_that_fits_the_box_wins():
     y, x = np.ogrid[-1 : 1 : GRID * 1j, -1 : 1 : GRID * 1j]
     hull, part, everything = (20 * (radius - np.hypot(x, y)) for radius in (1, 0.5, 2))
-    fused, weights = vote(np.array([part, hull, everything], np.float32), np.zeros_like(hull, bool))
+    no_shadow = np.zeros_like(hull, bool)
+    fused, weights = vote(np.array([part, hull, everything], np.float32), no_shadow, hull > 0)
     assert weights[1] > 0.99 and iou(fused > 0, hull > 0) > 0.99
+    # A loose box: the ring of seabed reaches further than the wreck, but does not stand out.
+    _, weights = vote(np.array([part, np.minimum(hull, -part)], np.float32), no_shadow, part > 0)
+    assert weights[0] > 0.99
 
 
 def test_only_darkness_that_leaves_the_box_is_shadow():
     grey, corners = np.full((200, 200), 100, np.uint8), np.array([[52, 52], [148, 148]])
     grey[52:148, 52:120], grey[70:130, 65:105], grey[60:140, 120:] = 220, 5, 5  # hull, hold, shadow
-    shadow = cast_shadow(grey, corners)
+    shadow = cast_shadow(scene_of(grey, corners))
     assert shadow[15:80, 72:].all() and not shadow[:, :66].any()
     grey[:] = 200
     grey[52:148, 52:90] = 5  # a dark hull, as an inverted palette shows it
-    assert not cast_shadow(grey, corners).any()
+    assert not cast_shadow(scene_of(grey, corners)).any()
 
 
 def test_evaluate_scores_the_masks_that_segment_draws(rbsam, tiny, tmp_path, tiny_as_vit_b):

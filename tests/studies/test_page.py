@@ -22,7 +22,7 @@ def tables(report):
 
 
 def test_every_published_figure_finds_its_cell(synthetic):
-    report = build_report(replace(synthetic(), data="AI4Shipwrecks"))
+    report = build_report(replace(synthetic(), is_papers_data=True))
     text = (PACKAGE / "report" / "published.yaml").read_text(encoding="utf-8")
     paper, ours = yaml.load(text, yaml.BaseLoader), tables(report)
     for published in (paper["vit_b"], paper["all"]):
@@ -41,7 +41,7 @@ def test_the_paper_is_quoted_only_for_its_data_and_backbone(evidence):
         return {name for name, table in found.items() if table.published}
 
     assert quoted() == set()
-    assert quoted(data="AI4Shipwrecks", backbone="vit_l") == {"backbones"}
+    assert quoted(is_papers_data=True, backbone="vit_l") == {"backbones"}
 
 
 def test_the_headline_claims_only_what_the_intervals_show(evidence):

@@ -82,7 +82,10 @@ def test_gis_layers_in_another_crs(tmp_path, name):
     columns = [np.array(["Épave"], object)], ["NAME"]
     options = {"geometry_type": "Polygon", "crs": "EPSG:3857"}
     pyogrio.raw.write(tmp_path / name, shapely.to_wkb([shape]), *columns, **options)
-    boxes = read_boxes(tmp_path / name)
+    (odd := tmp_path / "found it! [2]; #1").mkdir()
+    for part in list(tmp_path.glob("b.*")):
+        part.rename(odd / part.name)
+    boxes = read_boxes(odd / name)
     assert (place(tmp_path, boxes), boxes[0].name) == ({"a.tif": [BOX]}, "Épave")
 
 
@@ -96,6 +99,11 @@ def test_gis_layers_in_another_crs(tmp_path, name):
 )
 def test_a_table_in_map_coordinates(tmp_path, row):
     boxes = saved(tmp_path / "b.csv", f"{HEADER.replace(',', ';')}\n{row}\n", UTM_CRS)
+    assert place(tmp_path, boxes) == {"a.tif": [BOX]}
+
+
+def test_a_row_of_totals_is_no_box(tmp_path):
+    boxes = saved(tmp_path / "b.csv", f"name,{HEADER}\nw,170,130,230,170\nTotal,170,130,230,170\n")
     assert place(tmp_path, boxes) == {"a.tif": [BOX]}
 
 

@@ -8,7 +8,9 @@ from PIL import Image
 from survey.samples import seabed, write_tiff, write_xtf
 
 from rbsam.survey import tiles
+from rbsam.survey.inputs import InputOptions
 from rbsam.survey.tiles import is_survey_file, reference_tiles
+from rbsam.survey.track import XtfOptions
 
 
 @pytest.mark.parametrize(
@@ -49,3 +51,11 @@ def test_a_line_gives_tiles_as_wide_as_one_side(tmp_path):
     found = reference_tiles(write_xtf(tmp_path / "a.xtf", pings=450))
     assert [name for name, _ in found] == [f"_y{y}_x{x}" for y in (0, 50) for x in (0, 200, 400)]
     assert pickle.loads(pickle.dumps(found[0][1]))().shape == (400, 400)
+
+
+def test_tiles_follow_the_xtf_settings_and_are_named_apart(tmp_path):
+    line = write_xtf(tmp_path / "a.xtf")
+    turned = InputOptions(xtf=XtfOptions(port_order="near_first"))
+    usual, other = dict(reference_tiles(line)), dict(reference_tiles(line, turned))
+    assert not set(usual) & set(other)
+    assert not np.array_equal(usual[min(usual)](), other[min(other)]())

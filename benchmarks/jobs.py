@@ -1,0 +1,64 @@
+"""Every job as users call it, in a new process: with an empty store, and then again.
+
+python benchmarks/jobs.py [--images 1 10]   # simulated 1024 px tiles, one wreck on each
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from harness import in_new_process
+
+from rbsam.data.csvfile import write_csv
+from rbsam.data.images import write_png
+from rbsam.data.prompts import tight_box
+from rbsam.data.simulate import simulate_tile
+from rbsam.report.terminal import text_table
+
+PYTHON = "import csv, pathlib, sys, rbsam; data, cache = map(pathlib.Path, sys.argv[1:]); "
+SELECT = "rbsam.select_block(sorted(data.glob('images/*')), cache_dir=cache)"
+SEGMENT = (
+    "model = rbsam.load_predictor(cache_dir=cache); _, *rows = csv.reader(open(data / 'b.csv')); "
+    "[rbsam.segment(data / 'images' / name, box, model) for name, *box in rows]"
+)
+
+
+def write_data(folder: Path, images: int) -> None:
+    """Images, masks and a table of boxes."""
+    boxes = []
+    for site in range(images):
+        grey, mask = simulate_tile(2, site, 0, 0, size=1024)
+        write_png(folder / f"images/{site}.png", grey)
+        write_png(folder / f"masks/{site}.png", mask.astype("uint8"))
+        boxes.append([f"{site}.png", *tight_box(mask)])
+    write_csv(folder / "b.csv", ["image", "x_min", "y_min", "x_max", "y_max"], boxes)
+
+
+def commands(data: Path, cache: Path) -> dict[str, list[object]]:
+    """The interpreter's arguments for each job."""
+    where = [f"cache_dir={cache}", f"hydra.run.dir={cache}/run"]
+    labelled = [*where, "data=folder", f"data.root={data}", "image_size=448"]
+    boxed = [*where, f"input={data}/images", f"boxes={data}/b.csv"]
+    return {
+        "rbsam select": ["-m", "rbsam", "select", *labelled[:-1]],
+        "rbsam.select_block": ["-c", PYTHON + SELECT, data, cache],
+        "rbsam evaluate, 448 px": ["-m", "rbsam", "evaluate", *labelled, "repeat=b1"],
+        "rbsam segment": ["-m", "rbsam", "segment", *boxed],
+        "rbsam.segment": ["-c", PYTHON + SEGMENT, data, cache],
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, nargs="+", default=[1, 10])
+    rows = [["rbsam select --help", None, *in_new_process(["-m", "rbsam", "select", "--help"])]]
+    for images in parser.parse_args().images:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_data(data := Path(scratch, "data"), images)
+            for number, name in enumerate(commands(data, Path())):
+                command = commands(data, Path(scratch, str(number)))[name]
+                rows.append([name, images, *in_new_process(command)])
+                if "segment" not in name:  # outlines are not stored
+                    rows[-1].append(in_new_process(command)[0])
+    header = ["job", "images", "seconds", "peak GB", "seconds, stored"]
+    print(text_table(header, [row + [None] * (len(header) - len(row)) for row in rows]))
