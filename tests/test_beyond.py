@@ -196,4 +196,5 @@ def test_evaluate_takes_the_search_result_and_a_second_search_is_stored(rbsam, t
     scored = [*demo[:-2], "image_size=64", "examples=0"]
     for way in ([*demo[-2:], "search=beam"], [f"repeat={result['repeat']}"]):
         metrics = json.loads((rbsam("evaluate", *scored, *way) / "metrics.json").read_text())
-        assert list(metrics["models"]) == ["sam", result["repeat"]]
+        assert list(metrics["models"])[-1] == result["repeat"]
+        assert (f"b{result['block']}" in metrics["models"]) == ("search=beam" in way)

@@ -41,6 +41,11 @@ def test_help_shows_a_command_and_no_hydra_internals(job, rbsam, capsys):
     assert ("+sweeps=" in text) == (job in ("select", "evaluate", "train_lora"))
 
 
+def test_experiments_combine(rbsam, capsys):
+    rbsam("select", "+experiment=robust", "+experiment=fast", "--cfg", "job")
+    assert "structured: 20\nrace: true" in capsys.readouterr().out
+
+
 def test_a_sweeps_settings_can_be_shown(rbsam, capsys):
     rbsam("select", "-m", "+sweeps=composition", "--cfg", "job")
     assert "kind: stratified" in capsys.readouterr().out
@@ -80,6 +85,8 @@ def test_a_sweeps_settings_can_be_shown(rbsam, capsys):
         ("report +experiment=fast", "It has none."),
         ("select +experiment=fast search=greedy", "cannot race"),
         ("evaluate repeat=b1 search=beam", "needs repeat=selected"),
+        ("evaluate repeat.blocks=0 search=beam", "needs repeat=selected"),
+        ("segment input=a.png +experiment=robust", "needs repeat=selected"),
         ("evaluate repeat=b1+b12", "blocks 0 to 11"),
         ("evaluate views=[{size:450,margin:1}]", "views must be a list such as"),
         ("segment input=a.png +experiment=fast rule=best", "rule asks for a single pass"),

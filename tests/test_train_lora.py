@@ -1,4 +1,5 @@
 import json
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,11 +44,12 @@ def test_training_starts_at_sam(tiny_weights):
 
 
 @pytest.mark.parametrize("term", ["bce", "dice", "quality"])
-def test_every_loss_term_reaches_the_encoder(tiny_weights, term):
+def test_mask_losses_reach_the_encoder_and_the_quality_loss_only_its_head(tiny_weights, term):
     model = load_rbsam(tiny_weights, 64)
     add_lora(model, 4, quality_head=term == "quality")
     losses(model, model.image_encoder(IMAGE)[0], ITEM, term == "quality")[term].backward()
-    assert model.image_encoder.vit.blocks[0].attn.qkv.B.grad.abs().sum() > 0
+    gradient = model.image_encoder.vit.blocks[0].attn.qkv.B.grad
+    assert gradient is None if term == "quality" else gradient.abs().sum() > 0
     head = model.mask_decoder.iou_prediction_head.layers[0].weight
     assert (head.grad is not None) == (term == "quality")
 
@@ -73,6 +75,7 @@ def test_merging_keeps_the_output_and_touches_only_q_and_v(lab, tmp_path):
     inside = {name for name in changed if ".transformer." in name or "image_encoder" in name}
     assert {name.split(".")[-2] for name in inside} == {"qkv", "q_proj", "v_proj"}
     assert len(inside) == 4 + 2 * 7 and not any("iou_prediction" in name for name in changed)
+    assert {name.split(".")[2] for name in changed if "hypernetworks" in name} == {"1"}
     qkv = "image_encoder.vit.blocks.0.attn.qkv.weight"
     assert (before[qkv] != after[qkv]).view(3, -1).any(dim=1).tolist() == [True, False, True]
 
@@ -185,6 +188,15 @@ def test_ddp_mixed_precision_and_both_extra_settings(rbsam, settings, lab):
         "b1",
         "lora",
     ]
+
+
+def test_a_terminated_training_is_no_success(rbsam, settings, monkeypatch):
+    monkeypatch.setattr(
+        SonarSamLoRA, "on_before_optimizer_step", lambda *_: signal.raise_signal(signal.SIGTERM)
+    )
+    with pytest.raises(SystemExit) as stopped:
+        rbsam("train_lora", *settings)
+    assert stopped.value.code == 128 + signal.SIGTERM
 
 
 def test_a_fold_without_targets_is_refused(refusal, tiny, tmp_path):

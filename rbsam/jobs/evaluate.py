@@ -17,11 +17,12 @@ from rbsam.jobs.parts import as_path, load_dataset, named_repeats, open_lab, pro
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.selecting import choose_repeat, verdict
 from rbsam.jobs.settings import SETTINGS
+from rbsam.measure.adapters import unseen_by
 from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.counts import Labelled, read_labelled
 from rbsam.model.adapter import Adapter, Provenance, open_adapter
-from rbsam.model.repeats import Repeat
+from rbsam.model.repeats import SAM, Repeat, label, route
 from rbsam.model.views import as_views
 from rbsam.report.overlays import comparison
 from rbsam.report.terminal import text_table
@@ -49,14 +50,17 @@ def run(run: Run) -> Result:
         choice = choose_repeat(run, lab, dataset)
         run.say(*verdict(choice))
         repeats = [choice.repeat]
+        if choice.search:  # every step of it, beside the single repeat
+            steps = [step.repeat for step in choice.search.path]
+            repeats = list(dict.fromkeys([(choice.selection.block,), *steps]))
+            cost = (f"{label(r)} {len(route(r, lab.checkpoint.depth))}" for r in [SAM, *repeats])
+            notes.append(f"Blocks run in one inference: {', '.join(cost)}.")
     return score(run, lab, dataset, images, repeats, image_size, adapter, notes)
 
 
 def held_out(images: Sequence[Labelled], trained: Provenance) -> tuple[list[Labelled], list[str]]:
-    """The images that an adapter has not seen, nor their groups; and a note on the rest."""
-    seen, groups = set(trained.images), set(trained.groups)
-    groups |= {i.sample.group for i in images if i.sample.group and i.pixels.digest in seen}
-    unseen = [i for i in images if i.pixels.digest not in seen and i.sample.group not in groups]
+    """The images that an adapter has not seen, and a note on the rest."""
+    unseen = unseen_by(trained, images)
     if not any(image.targets for image in unseen):
         raise UserError(
             "The adapter's training data hold these images or their groups, so no target is "

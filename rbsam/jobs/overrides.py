@@ -41,6 +41,10 @@ def prepare(arguments: Sequence[str]) -> list[str]:
     multirun = bool(MULTIRUN_FLAGS & set(arguments) or named_sweep(settings))
     if multirun and not SHOWING_FLAGS & {flag.partition("=")[0] for flag in flags}:
         flags.append("--multirun")
+    experiments = [s for s in settings if s.lstrip("+").startswith("experiment=")]
+    if len(experiments) > 1:  # Hydra takes them as one list
+        settings = [s for s in settings if s not in experiments]
+        settings.append(f"+experiment=[{','.join(named_experiments(experiments))}]")
     # b1+b4 names a model as b1 does, but is no file of the group.
     settings = [re.sub(r"^repeat=(?=.*b\d+[-+])", "repeat.blocks=", s) for s in settings]
     return [_prepare_setting(setting, multirun) for setting in settings] + flags

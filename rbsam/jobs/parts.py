@@ -96,9 +96,8 @@ def provenance(run: Run, lab: Lab, dataset: Dataset, precision: str) -> dict[str
 
 def named_repeats(cfg: DictConfig) -> list[Repeat] | None:
     """The models that `repeat=` names, or None if the block is to be selected."""
-    depth, name = cfg.backbone.depth, cfg.repeat.name
-    if cfg.repeat.blocks is not None:
-        return [as_repeat(cfg.repeat.blocks, depth)]
+    depth = cfg.backbone.depth
+    name = cfg.repeat.name if cfg.repeat.blocks is None else cfg.repeat.blocks
     if name == "selected":
         return None
     if name == "all":

@@ -12,7 +12,7 @@ from rbsam.data.samples import Dataset
 from rbsam.gtee.score import Score, Selection, select
 from rbsam.jobs.selecting import reference_images
 from rbsam.locations import ROOT
-from rbsam.measure.adapters import kept_adapters
+from rbsam.measure.adapters import kept_adapters, unseen_by
 from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.components import MeasureComponents
@@ -105,7 +105,8 @@ class Shelf:
         for fold in sorted({image.fold for image in self.images if image.targets}):
             if not (adapter := adapters.get(fold)):
                 return []
-            held_out, trained = [i for i in self.images if i.fold == fold], adapter.provenance
+            trained = adapter.provenance
+            held_out = unseen_by(trained, [i for i in self.images if i.fold == fold])
             parts.append(
                 MeasureCounts(
                     self.lab, held_out, [trained.repeat], [TIGHT], trained.image_size, adapter

@@ -165,9 +165,12 @@ def check_settings(cfg: DictConfig, overrides: Sequence[str]) -> None:
         raise UserError(f"rule must be one of {', '.join(RULES)}; got null.")
     if values.get("race") and values.get("search.depth"):
         raise UserError("A search ranks every candidate, so it cannot race. Add race=false.")
-    named_model = values.get("repeat.blocks") or values.get("repeat.name", "selected")
-    if values.get("search.depth") and named_model != "selected":
-        raise UserError("search= chooses the repeat, so it needs repeat=selected.")
+    is_named = values.get("repeat.blocks") not in (None, "selected")
+    if is_named or values.get("repeat.name", "selected") != "selected":
+        choosing = [o for o in overrides if re.match(r"\+experiment=.*robust", o)]
+        if choosing or values.get("search.depth"):
+            setting = choosing[-1] if choosing else "search="
+            raise UserError(f"{setting} chooses the repeat, so it needs repeat=selected.")
     fusing = [o for o in overrides if re.match(r"views=\[.*\{|\+experiment=.*(best|fast)", o)]
     single = [key for key in SINGLE_PASS if "input" in values and values.get(key) is not None]
     if fusing and single:

@@ -1,4 +1,4 @@
-"""Each fold's adapter, kept in the cache so that the report finds it."""
+"""What an adapter may be scored on; and each fold's, kept so that the report finds it."""
 
 import shutil
 from collections.abc import Sequence
@@ -7,8 +7,15 @@ from pathlib import Path
 from rbsam.data.files import atomic_write
 from rbsam.measure.base import Lab
 from rbsam.measure.counts import Labelled
-from rbsam.model.adapter import Adapter, open_adapter
+from rbsam.model.adapter import Adapter, Provenance, open_adapter
 from rbsam.store import digest
+
+
+def unseen_by(trained: Provenance, images: Sequence[Labelled]) -> list[Labelled]:
+    """The images that an adapter did not train or validate on, nor on their groups."""
+    seen, groups = set(trained.images), set(trained.groups)
+    groups |= {i.sample.group for i in images if i.sample.group and i.pixels.digest in seen}
+    return [i for i in images if i.pixels.digest not in seen and i.sample.group not in groups]
 
 
 def keep_adapter(lab: Lab, images: Sequence[Labelled], fold: int, adapter: Adapter) -> None:

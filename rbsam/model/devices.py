@@ -29,8 +29,8 @@ def choose_device(asked: str = "auto") -> str:
 
 
 def is_gpu(device: torch.device) -> bool:
-    """Whether work should come in few large pieces, rather than in ones that fit a CPU's cache."""
-    return device.type != "cpu"
+    """Whether work should come in few large pieces, for fused kernels. MPS lacks some of those."""
+    return device.type == "cuda"
 
 
 @cache

@@ -73,9 +73,9 @@ def view_logits(
     )
     # The box lies in the window's middle, so its cells are the window's, scaled by `extent`.
     scaling = np.diag(extent * (-1 if view.mirror else 1, 1)) @ np.eye(2, 3)
-    cells = F.affine_grid(logits.new_tensor(scaling)[None], [1, 1, GRID, GRID], False)
-    [on_grid] = F.grid_sample(logits[None], cells, padding_mode="border", align_corners=False)
-    return on_grid.cpu().numpy(), quality.cpu().numpy()
+    cells = F.affine_grid(torch.tensor(scaling).float()[None], [1, 1, GRID, GRID], False)
+    [on_grid] = F.grid_sample(logits[None].cpu(), cells, padding_mode="border", align_corners=False)
+    return on_grid.numpy(), quality.cpu().numpy()
 
 
 def vote(

@@ -51,7 +51,11 @@ def add_lora(sam: RBSam, rank: int, quality_head: bool = False) -> None:
     sam.prompt_encoder.requires_grad_(True)
     decoder.requires_grad_(True)
     decoder.transformer.requires_grad_(False)
+    # Only the first returned mask has a loss. Under Adam, weight decay would erase the other heads.
+    decoder.output_hypernetworks_mlps.requires_grad_(False)[1].requires_grad_(True)
     decoder.iou_prediction_head.requires_grad_(quality_head)
+    # The quality loss ends at its head, so that it cannot change the masks.
+    decoder.iou_prediction_head.register_forward_pre_hook(lambda _, token: token[0].detach())
     for block in sam.image_encoder.vit.blocks:
         block.attn.qkv = LoRALinear(block.attn.qkv, rank, adapted=(True, False, True))
     for module in list(decoder.transformer.modules()):

@@ -1,8 +1,9 @@
 """Labelled images as the comparator's training and validation batches."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -49,6 +50,12 @@ class Items(Dataset[Item]):
         return Item(resized, soft_masks, boxes.float())
 
 
+def in_workers(workers: int) -> dict[str, Any]:
+    """A DataLoader's arguments for them. joblib sets a way of starting them that does not work."""
+    start = "fork" if sys.platform == "linux" else "spawn"
+    return {"num_workers": workers, "multiprocessing_context": start} if workers else {}
+
+
 def training_loader(
     items: Items, batch_size: int, rank: int, world: int, workers: int
 ) -> DataLoader[Item]:
@@ -57,7 +64,7 @@ def training_loader(
     sampler: DistributedSampler[int] = DistributedSampler(items, world, rank, seed=items.seed[0])
     sampler.set_epoch(items.seed[1])
     return DataLoader(
-        items, batch_size, sampler=list(sampler), collate_fn=list, num_workers=workers
+        items, batch_size, sampler=list(sampler), collate_fn=list, **in_workers(workers)
     )
 
 

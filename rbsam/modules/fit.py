@@ -21,9 +21,6 @@ def fit(
     module: SonarSamLoRA, settings: Mapping[str, Any], precision: str, resume: Path | None
 ) -> None:
     """Every epoch ends by writing last.ckpt beside the adapter."""
-    if resume:
-        resume = resume / "last.ckpt" if resume.is_dir() else resume
-        _check_resumable(resume, module)
     precision = choose_precision(precision, choose_device(settings.get("accelerator", "auto")))
     last = ModelCheckpoint(
         module.adapter_path.parent,
@@ -44,6 +41,10 @@ def fit(
         reload_dataloaders_every_n_epochs=1,  # each epoch's loader is seeded by its number
         use_distributed_sampler=False,
     )
+    module.trainer = trainer
+    if resume:
+        resume = resume / "last.ckpt" if resume.is_dir() else resume
+        _check_resumable(resume, module)
     with user_errors():
         trainer.fit(module, ckpt_path=resume, weights_only=True)
 

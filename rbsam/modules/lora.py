@@ -200,7 +200,8 @@ class SonarSamLoRA(LightningModule):
             [t.mask for t in image.targets] for image in (*self.train_images, *self.val_images)
         ]
         return {key: settings[key] for key in settings if key not in free} | {
-            "masks": digest(masks)
+            "masks": digest(masks),
+            "trainer.devices": self.trainer.num_devices,  # it sets the length of the schedule
         }
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,9 +20,11 @@ from tqdm import tqdm
 
 from rbsam.errors import WORKER_DIED, UserError
 from rbsam.model import devices
+from rbsam.modules.batches import in_workers
 from rbsam.modules.frozen import FrozenRBSam, collate
 
 WORKERS = 8  # at most, for each GPU
+OUT_OF_MEMORY = "The GPU is out of memory. Use trainer=cpu or, in training, checkpointing=true."
 
 
 def make_trainer(
@@ -48,7 +51,7 @@ def make_trainer(
         devices=[int(index)] if index and accelerator == "cuda" else processes,
         strategy=spawn if processes > 1 else "auto",
         plugins=[LightningEnvironment()],  # a job under SLURM manages its own processes
-        callbacks=[ShareCores(), *callbacks],
+        callbacks=[ShareCores(), *callbacks, StopWhenAsked()],
         enable_model_summary=False,
         **arguments,
     )
@@ -58,18 +61,18 @@ def predict(
     module: FrozenRBSam, tasks: Sequence[Any], models: int, settings: Mapping[str, Any]
 ) -> None:
     """Carry out tasks of up to `models` models each. Their rows are stored when this returns."""
-    callbacks = [Progress(module.description, len(tasks)), StopWhenAsked()]
-    trainer = make_trainer(settings, len(tasks), callbacks)
+    trainer = make_trainer(settings, len(tasks), [Progress(module.description, len(tasks))])
     device = trainer.strategy.root_device
     batch_size = module.batch_size(device, models)
-    # Workers read ahead of a GPU. On a CPU they would only take its cores.
+    # Workers read ahead of a GPU. On a CPU they would only take its cores, and where they cannot
+    # be forked they would run the user's script again.
     workers = min(WORKERS, torch.get_num_threads() // trainer.world_size, len(tasks) // batch_size)
     loader: DataLoader[Any] = DataLoader(
         tasks,  # type: ignore[arg-type]
         batch_size,
         collate_fn=partial(collate, module.image_size),
-        num_workers=workers if devices.is_gpu(device) else 0,
         pin_memory=device.type == "cuda",
+        **in_workers(workers if devices.is_gpu(device) and sys.platform == "linux" else 0),
     )
     with user_errors():
         trainer.predict(module, loader, return_predictions=False)
@@ -81,15 +84,13 @@ def user_errors() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        raise UserError(
-            "The GPU is out of memory. Lower image_size, or use trainer=cpu."
-        ) from error
+        raise UserError(OUT_OF_MEMORY) from error
     except ProcessExitedException as error:
         raise UserError(WORKER_DIED) from error
     except ProcessRaisedException as error:
         _, found, message = str(error).rpartition("rbsam.errors.UserError: ")
-        if found:
-            raise UserError(message.strip()) from error
+        if found or "OutOfMemoryError" in message:
+            raise UserError(message.strip() if found else OUT_OF_MEMORY) from error
         raise
 
 
@@ -102,11 +103,13 @@ class ShareCores(Callback):
 
 
 class StopWhenAsked(Callback):
-    """Lightning catches SIGTERM, as SLURM sends it, but only its training loop then stops."""
+    """On SIGTERM, as SLURM sends it, Lightning would measure on, or end training as a success."""
 
     def on_predict_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         if trainer.received_sigterm:
             raise SystemExit(128 + signal.SIGTERM)
+
+    on_exception = on_predict_batch_end
 
 
 class Progress(Callback):
