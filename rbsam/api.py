@@ -74,7 +74,7 @@ def load_predictor(
 
     `repeat` is a block, several, or None for plain SAM. It is the paper's block unless given; an
     adapter brings its own repeat and input size. In `segment` it fuses three views of each box,
-    or one if `fast`; `image_size` or `adapter` asks for the paper's single pass instead.
+    or two if `fast`; `image_size` or `adapter` asks for the paper's single pass instead.
     """
     from rbsam.model.predictor import Predictor
 
@@ -96,7 +96,7 @@ def segment(
 ) -> list["Outline"]:
     """One outline for each box (x_min, y_min, x_max, y_max), as `rbsam segment` draws it."""
     from rbsam.survey.inputs import open_source
-    from rbsam.survey.outline import outline_boxes
+    from rbsam.survey.outline import margin_for, outline_boxes
     from rbsam.survey.source import ArraySource
 
     corners = np.asarray(boxes, float)
@@ -104,7 +104,8 @@ def segment(
         raise UserError(f"boxes must have shape (4,) or (N, 4); got {corners.shape}.")
     pixels = _path_or_array(image)
     with open_source(pixels) if isinstance(pixels, Path) else ArraySource(pixels) as source:
-        return outline_boxes(source, corners, (predictor or load_predictor()).outline)
+        model = predictor or load_predictor()
+        return outline_boxes(source, corners, model.outline, margin_for(model.views))
 
 
 def _path_or_array(image: Image) -> Path | np.ndarray:

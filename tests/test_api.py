@@ -11,7 +11,7 @@ def test_a_deep_image_is_scaled_within_each_window(tmp_path):
     pixels = seabed().astype(np.uint16)
     pixels[:20] = 60_000  # far from the box
     for image in (pixels, np.ma.masked_equal(pixels, 20), write_tiff(tmp_path / "a.tif", pixels)):
-        [outline] = rbsam.segment(image, BOX, SimpleNamespace(outline=bright))
+        [outline] = rbsam.segment(image, BOX, SimpleNamespace(outline=bright, views=()))
         assert outline.mask.sum() == 800
 
 

@@ -2,6 +2,6 @@
 # @jobs evaluate,segment
 # The best masks without training: three views of each box vote, and the shadow is cut away.
 views:
+  - {size: 448, margin: 1.6, repeat: false, mirror: true}
   - {size: 448, margin: 0.7, repeat: true, mirror: true}
-  - {size: 448, margin: 0.4, repeat: false}
   - {size: 224, margin: 0.2, repeat: false}

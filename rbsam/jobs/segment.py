@@ -21,7 +21,7 @@ from rbsam.report.terminal import text_table
 from rbsam.survey.boxes import Box, inline_box, read_boxes
 from rbsam.survey.geodesy import parse_crs
 from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions
-from rbsam.survey.outline import MARGIN
+from rbsam.survey.outline import margin_for
 from rbsam.survey.outputs import FORMAT_VERSION
 from rbsam.survey.plan import Plan, make_plan
 from rbsam.survey.run import relative_name, segment_survey
@@ -60,7 +60,7 @@ def run(run: Run) -> Result:
     hardware = cfg.trainer.accelerator, cfg.precision
     predictor = Predictor.load(lab.checkpoint.path, repeat, cfg.image_size, adapter, *hardware)
     predictor.views, predictor.rule = views, cfg.rule or predictor.rule
-    margin = max([MARGIN, *(view.margin for view in views)]) if cfg.margin is None else cfg.margin
+    margin = margin_for(views) if cfg.margin is None else cfg.margin
     inputs = [*paths, *filter(None, [as_path(cfg.boxes)])]
     targets = segment_survey(plan, predictor.outline, root, run.folder, inputs, margin)
 

@@ -20,8 +20,8 @@ from rbsam.model.views import View, Views
 GRID = 96  # cells along each side of the box
 SUREST = 8  # logits are clipped, so that no single mask outvotes the rest
 
-# A mask's merit, in log weight; chosen on marine-debris/val and on simulated wrecks.
-REACH = 20  # for the share of the box's rows and columns that it touches, if it stands out
+# A mask's merit, in log weight; chosen on marine-debris's train and val, and on simulated wrecks.
+REACH = 20  # for the share of the box's rows and columns that it touches, unless it is seabed
 STABILITY = 5  # for keeping its area when the threshold moves
 PRESSING = 40  # against the share of the box's rim that it covers: an outline only touches it
 SHADOW = 20  # against its share that lies in shadow
@@ -89,11 +89,14 @@ def vote(
     shaded = area((logits > 0) & shadow) / (area(logits > 0) + 1)
     logits = np.where(shadow, -SUREST, logits.clip(-SUREST, SUREST))
     masks = logits > 0
-    lit_rest = ~masks & ~shadow
-    # In a loose box, SAM also offers the seabed around the wreck, which reaches furthest.
-    is_object = area(salient * masks) * area(lit_rest) > area(salient * lit_rest) * area(masks)
+    # In a loose box, SAM also offers the seabed around the wreck, which reaches furthest. It lies
+    # towards the box's sides, and stands out less than what it leaves.
+    outer, rest = _rim(GRID, 16) & ~_rim(GRID, 4), ~masks & ~shadow
+    is_seabed = (masks[:, outer].mean(axis=1) >= masks.mean(axis=(1, 2))) & (
+        area(salient * masks) * area(rest) <= area(salient * rest) * area(masks)
+    )
     merit = (
-        REACH * is_object * masks.any(axis=1).mean(axis=1) * masks.any(axis=2).mean(axis=1)
+        REACH * ~is_seabed * masks.any(axis=1).mean(axis=1) * masks.any(axis=2).mean(axis=1)
         + STABILITY * area(logits > 1) / (area(logits > -1) + 1)
         - PRESSING * masks[:, _rim(GRID)].mean(axis=1)
         - SHADOW * shaded

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import ndimage
 
 from rbsam.errors import UserError
+from rbsam.model.views import Views
 from rbsam.survey.source import Shape, Source, Window
 
 # (window (h, w) uint8, box (4,) in window pixels) -> (mask (h, w) bool, quality)
 Outliner = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
 
-MARGIN = 1.0  # of the box's longer side, on each side of it
+MARGIN = 1.0  # of the box's longer side, on each side of it, for the paper's single pass
 MIN_WINDOW = 64  # pixels: even a speck is shown with some seabed
 MAX_VIEW = 2048  # pixels: twice SAM's input, so a larger view would show it nothing more
 
@@ -40,6 +41,11 @@ class Outline:
         mask = np.zeros(self.image_shape, bool)
         mask[self.window.slices] = self.view_mask[np.ix_(rows, columns)]
         return mask
+
+
+def margin_for(views: Views) -> float:
+    """The margin of a window that holds all the views, or else of the single pass."""
+    return max([MARGIN, *(view.margin for view in views)])
 
 
 def outline_boxes(
