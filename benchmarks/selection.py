@@ -58,7 +58,8 @@ if __name__ == "__main__":
     for seabed in (0, 20, 40, 60, 80):
         sets = [draw(seabed) for _ in range(options.draws)]
         paper = np.mean([choice(s) == right for s in sets])
-        robust = np.mean([choice(s[most_structured(found[s], 20)]) == right for s in sets])
+        distinct = map(np.unique, sets)  # copies of one image would crowd out the others
+        robust = np.mean([choice(s[most_structured(found[s], 20)]) == right for s in distinct])
         agrees, executions = np.mean([raced(s) for s in sets], axis=0)
         shares = (f"{share:.1%}" for share in (paper, robust, agrees))
         table.append([f"{seabed}%", *shares, f"{full / executions:.2f}x"])

@@ -24,6 +24,7 @@ SUREST = 8  # logits are clipped, so that no single mask outvotes the rest
 REACH = 20  # for the share of the box's rows and columns that it touches, unless it is seabed
 STABILITY = 5  # for keeping its area when the threshold moves
 PRESSING = 40  # against the share of the box's rim that it covers: an outline only touches it
+MOST_PRESSED = 0.3  # more counts no more, or a barge that fills its box would lose to its parts
 SHADOW = 20  # against its share that lies in shadow
 
 DARK = 0.35  # of the box's mean grey
@@ -92,13 +93,13 @@ def vote(
     # In a loose box, SAM also offers the seabed around the wreck, which reaches furthest. It lies
     # towards the box's sides, and stands out less than what it leaves.
     outer, rest = _rim(GRID, 16) & ~_rim(GRID, 4), ~masks & ~shadow
-    is_seabed = (masks[:, outer].mean(axis=1) >= masks.mean(axis=(1, 2))) & (
+    is_seabed = (masks[:, outer].mean(axis=1) > masks.mean(axis=(1, 2))) & (
         area(salient * masks) * area(rest) <= area(salient * rest) * area(masks)
     )
     merit = (
         REACH * ~is_seabed * masks.any(axis=1).mean(axis=1) * masks.any(axis=2).mean(axis=1)
         + STABILITY * area(logits > 1) / (area(logits > -1) + 1)
-        - PRESSING * masks[:, _rim(GRID)].mean(axis=1)
+        - PRESSING * masks[:, _rim(GRID)].mean(axis=1).clip(max=MOST_PRESSED)
         - SHADOW * shaded
     )
     weights = np.exp(merit - merit.max()).astype(np.float32)

@@ -71,6 +71,12 @@ def test_the_mask_that_fits_the_box_wins():
     assert weights[0] > 0.99
 
 
+def test_a_barge_may_fill_its_box():
+    barge, nothing = np.full((GRID, GRID), 8, np.float32), np.zeros((GRID, GRID), bool)
+    fused, _ = vote(np.array([barge, -barge]), nothing, ~nothing + np.eye(GRID))
+    assert (fused > 0).all()
+
+
 def test_only_darkness_that_leaves_the_box_is_shadow():
     grey, corners = np.full((200, 200), 100, np.uint8), np.array([[52, 52], [148, 148]])
     grey[52:148, 52:120], grey[70:130, 65:105], grey[60:140, 120:] = 220, 5, 5  # hull, hold, shadow
