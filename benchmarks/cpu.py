@@ -13,15 +13,15 @@ from harness import in_turns, show, vit_b_weights
 from peers import cpu_peers, papers_procedure, products
 
 import rbsam
+from rbsam.backbones.encoder import Encoder
+from rbsam.backbones.repeats import SAM, candidates, route
+from rbsam.backbones.weights import load_sam
 from rbsam.data.folder import folder_samples
 from rbsam.data.prompts import tight_box
 from rbsam.data.reference import reference_pool
 from rbsam.data.samples import Dataset
 from rbsam.data.simulate import simulate_tile
 from rbsam.gtee.energy import intensity_graph
-from rbsam.model.encoder import Encoder
-from rbsam.model.repeats import SAM, candidates, route
-from rbsam.model.weights import load_sam
 
 STOCK_IMAGES = 4  # the paper's procedure costs the same for every image, so a few are timed
 

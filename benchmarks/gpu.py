@@ -16,13 +16,13 @@ import torch
 from harness import in_turns, show, vit_b_weights
 from peers import papers_procedure
 
+from rbsam.backbones.devices import autocast, choose_precision
+from rbsam.backbones.lora import load_rbsam
+from rbsam.backbones.rbsam import RBSam
 from rbsam.data.simulate import simulate_tile
 from rbsam.gtee.energy import Graph, components, intensity_graph
 from rbsam.gtee.score import Score, select
-from rbsam.model.devices import autocast, choose_precision
-from rbsam.model.lora import load_rbsam
-from rbsam.model.rbsam import RBSam
-from rbsam.modules.frozen import GPU_PIXELS
+from rbsam.measure.frozen import GPU_PIXELS
 from rbsam.tables import Components
 
 if __name__ == "__main__":

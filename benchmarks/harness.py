@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from rbsam.backbones.checkpoints import find_checkpoint
 from rbsam.locations import default_cache_dir
-from rbsam.model.backbones import find_checkpoint
 from rbsam.report.terminal import text_table
 from rbsam.store import Store
 

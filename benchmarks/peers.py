@@ -8,9 +8,9 @@ from harness import vit_b_weights
 from segment_anything.modeling import ImageEncoderViT
 from torch import Tensor
 
+from rbsam.backbones.encoder import Encoder
 from rbsam.gtee.energy import Graph, drift, energy, gain
 from rbsam.locations import default_cache_dir
-from rbsam.model.encoder import Encoder
 
 Pass = Callable[[Tensor], Tensor]  # (1, 3, 1024, 1024) to the embedding
 

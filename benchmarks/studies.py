@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from harness import in_turns
 
+from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.data import rle
 from rbsam.data.prompts import STANDARD_PROMPTS, make_target
 from rbsam.data.samples import Sample
@@ -22,7 +23,6 @@ from rbsam.jobs.report_evidence import changes
 from rbsam.measure.base import Lab, Pixels
 from rbsam.measure.cost import Timing
 from rbsam.measure.counts import Labelled, MeasureCounts
-from rbsam.model.backbones import Checkpoint
 from rbsam.report.contents import build_report
 from rbsam.report.evidence import Backbone, Comparator, Evidence, Missing
 from rbsam.report.page import write_report

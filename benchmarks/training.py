@@ -13,11 +13,11 @@ def contenders(gradients: dict) -> dict[str, Callable[[], None]]:
     """Steps that leave their gradients in `gradients`."""
     import torch
 
+    from rbsam.backbones.lora import add_lora, load_rbsam, trained_parameters
     from rbsam.data.prompts import tight_box
     from rbsam.data.simulate import simulate_tile
-    from rbsam.model.lora import add_lora, load_rbsam, trained_parameters
-    from rbsam.modules.batches import Item
-    from rbsam.modules.lora import losses
+    from rbsam.training.batches import Item
+    from rbsam.training.lora import losses
 
     model = load_rbsam(vit_b_weights(), 1024)
     add_lora(model, rank=4)

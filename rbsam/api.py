@@ -10,6 +10,9 @@ import numpy as np
 import yaml
 from numpy.typing import ArrayLike
 
+from rbsam.backbones.adapter import open_adapter
+from rbsam.backbones.checkpoints import find_checkpoint
+from rbsam.backbones.repeats import Extra, as_repeat
 from rbsam.data.files import user_path
 from rbsam.data.images import to_grey
 from rbsam.data.samples import Sample
@@ -18,15 +21,12 @@ from rbsam.gtee.score import Score, Selection
 from rbsam.locations import ROOT, default_cache_dir
 from rbsam.measure.base import Lab
 from rbsam.measure.choice import Procedure, choose
-from rbsam.model.adapter import open_adapter
-from rbsam.model.backbones import find_checkpoint
-from rbsam.model.repeats import Extra, as_repeat
-from rbsam.model.views import as_views
+from rbsam.outline.views import as_views
 from rbsam.store import Store
 
 if TYPE_CHECKING:
-    from rbsam.model.predictor import Predictor
-    from rbsam.survey.outline import Outline
+    from rbsam.outline.predictor import Predictor
+    from rbsam.outline.window import Outline
 
 PathLike = str | os.PathLike[str]
 Image = ArrayLike | PathLike
@@ -76,7 +76,7 @@ def load_predictor(
     adapter brings its own repeat and input size. In `segment` it fuses three views of each box,
     or two if `fast`; `image_size` or `adapter` asks for the paper's single pass instead.
     """
-    from rbsam.model.predictor import Predictor
+    from rbsam.outline.predictor import Predictor
 
     if fast and (image_size or adapter):
         raise UserError("fast=True sets its own input; leave out image_size and adapter.")
@@ -95,9 +95,9 @@ def segment(
     image: Image, boxes: ArrayLike, predictor: "Predictor | None" = None
 ) -> list["Outline"]:
     """One outline for each box (x_min, y_min, x_max, y_max), as `rbsam segment` draws it."""
+    from rbsam.data.source import ArraySource
+    from rbsam.outline.window import margin_for, outline_boxes
     from rbsam.survey.inputs import open_source
-    from rbsam.survey.outline import margin_for, outline_boxes
-    from rbsam.survey.source import ArraySource
 
     corners = np.asarray(boxes, float)
     if corners.size and (corners.ndim > 2 or corners.shape[-1:] != (4,)):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rbsam.data.files import atomic_write
+from rbsam.writing import atomic_write
 
 FORMAT_VERSION = 1
 

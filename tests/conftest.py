@@ -39,7 +39,7 @@ def write_tiny_sam(path, seed=0):
     from safetensors.torch import save_file
     from segment_anything.modeling import Sam
 
-    from rbsam.model.weights import sam_parts
+    from rbsam.backbones.weights import sam_parts
 
     torch.manual_seed(seed)
     sam = Sam(*sam_parts(**TINY, heads=2, global_blocks=[2], decoder_width=32))
@@ -64,8 +64,8 @@ def tiny(tiny_weights):
 
 @pytest.fixture
 def lab(tmp_path, tiny_weights):
+    from rbsam.backbones.checkpoints import find_checkpoint
     from rbsam.measure.base import Lab
-    from rbsam.model.backbones import find_checkpoint
 
     store = Store(tmp_path / "cache")
     checkpoint = find_checkpoint(store, "tiny", "", **TINY, weights=tiny_weights)
@@ -119,7 +119,7 @@ def python(tmp_path):
 @pytest.fixture
 def model_runs(monkeypatch):
     """The index of every block execution in this process, once for each image."""
-    from rbsam.model.encoder import Encoder
+    from rbsam.backbones.encoder import Encoder
 
     executed, run = [], Encoder.run
 
@@ -134,7 +134,7 @@ def model_runs(monkeypatch):
 @pytest.fixture
 def gpu_path(monkeypatch):
     """The CPU takes the code path of a GPU: its batches, its attention and its workers."""
-    monkeypatch.setattr("rbsam.model.devices.is_gpu", lambda device: True)
+    monkeypatch.setattr("rbsam.backbones.devices.is_gpu", lambda device: True)
 
 
 @pytest.fixture

@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rbsam import select_block
+from rbsam.backbones.encoder import Encoder
+from rbsam.backbones.repeats import blocks_of, extended, extras, route, route_before
+from rbsam.backbones.weights import load_sam
 from rbsam.data.images import read_grey, write_png
 from rbsam.data.simulate import simulate_tile
 from rbsam.data.structure import STRUCTURED, most_structured, structure
@@ -18,9 +21,6 @@ from rbsam.gtee.energy import components, drift, energy, gain, intensity_graph
 from rbsam.gtee.race import FIRST_ROUND, race
 from rbsam.gtee.score import Score, select
 from rbsam.gtee.search import search
-from rbsam.model.encoder import Encoder
-from rbsam.model.repeats import blocks_of, extended, extras, route, route_before
-from rbsam.model.weights import load_sam
 from rbsam.tables import Components
 
 

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 from segment_anything import SamPredictor
 
+from rbsam.backbones.weights import load_sam
 from rbsam.data.images import read_grey, read_labels, write_png
 from rbsam.data.prompts import tight_box
-from rbsam.model.weights import load_sam
 from rbsam.report.overlays import overlay
 
 PLAIN, WITH_B1 = 4, 4 + 3  # block executions of the tiny SAM for one image

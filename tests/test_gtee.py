@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rbsam.backbones.lora import load_rbsam
+from rbsam.backbones.rbsam import fit
 from rbsam.data.samples import Sample
 from rbsam.gtee.energy import intensity_graph
 from rbsam.gtee.score import Score, select
 from rbsam.measure.components import MeasureComponents
-from rbsam.model.lora import load_rbsam
-from rbsam.model.rbsam import fit
 from rbsam.tables import Components
 
 

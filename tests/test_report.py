@@ -8,9 +8,9 @@ import shutil
 import numpy as np
 import pytest
 
+from rbsam.backbones.repeats import SAM, candidates, executions
 from rbsam.data.images import write_png
 from rbsam.jobs import report
-from rbsam.model.repeats import SAM, candidates, executions
 
 DEMO = ["data.sites=4", "data.lines=2", "data.tiles=1", "data.tile_size=64"]
 SELECTION_STUDIES = {"selection", "score_rules", "reference_size", "constants", "backbones"}

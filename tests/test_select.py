@@ -10,7 +10,7 @@ from PIL import Image
 from rbsam import select_block
 from rbsam.data.images import write_png
 from rbsam.gtee.score import Score
-from rbsam.modules.frozen import ComponentsModule
+from rbsam.measure.frozen import ComponentsModule
 from rbsam.tables import Components
 
 PER_IMAGE = 14  # block executions for the tiny SAM's four candidates

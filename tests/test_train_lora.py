@@ -11,16 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
+from rbsam.backbones.adapter import Provenance, open_adapter, write_adapter
+from rbsam.backbones.lora import LoRALinear, add_lora, load_rbsam, trained_parameters
 from rbsam.data.augment import augment
 from rbsam.data.demo import demo_samples
 from rbsam.data.images import write_png
 from rbsam.data.samples import Dataset, Sample
 from rbsam.data.splits import split
-from rbsam.model.adapter import Provenance, open_adapter, write_adapter
-from rbsam.model.lora import LoRALinear, add_lora, load_rbsam, trained_parameters
-from rbsam.modules import lora
-from rbsam.modules.batches import Item, Items, validation_loader
-from rbsam.modules.lora import SonarSamLoRA, losses
+from rbsam.training import lora
+from rbsam.training.batches import Item, Items, validation_loader
+from rbsam.training.lora import SonarSamLoRA, losses
 
 DEMO = ["data.tile_size=64", "data.tiles=2", "examples=0"]
 IMAGE = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from rbsam.data.files import atomic_write
 from rbsam.errors import UserError
+from rbsam.writing import atomic_write
 
 DELIMITERS = ",;\t|"
 MAX_BYTES = 100_000_000

@@ -1,13 +1,9 @@
-"""Finding users' files among their clutter, and writing ours so that a kill leaves no half."""
+"""Finding users' files among their clutter."""
 
-import json
 import os
 import re
-import uuid
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from rbsam.errors import UserError
 
@@ -66,22 +62,3 @@ def walk(
 def is_clutter(name: str) -> bool:
     """Whether a file or folder of this name was left by an operating system."""
     return name.startswith(".") or name.lower() in CLUTTER_FOLDERS
-
-
-@contextmanager
-def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a scratch path to write to; it becomes `path` only once it is complete."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def write_json(path: Path, content: Any) -> None:
-    """Write `content` as indented, strict JSON."""
-    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
-    with atomic_write(path) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from rbsam.data.files import atomic_write
 from rbsam.errors import UserError
+from rbsam.writing import atomic_write
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
 JPEG_SUFFIXES = {".jpg", ".jpeg"}

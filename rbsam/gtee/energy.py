@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rbsam.model.encoder import PATCH, Encoder
-from rbsam.model.repeats import SAM, Extra, Repeat, blocks_of, extended, route, route_before
+from rbsam.backbones.encoder import PATCH, Encoder
+from rbsam.backbones.repeats import SAM, Extra, Repeat, blocks_of, extended, route, route_before
 
 TINY = 1e-12
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from rbsam.backbones.repeats import SAM, Extra, Repeat, extended
 from rbsam.gtee.score import Selection
-from rbsam.model.repeats import SAM, Extra, Repeat, extended
 
 
 class Step(NamedTuple):

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from rbsam.backbones.adapter import Adapter, Provenance, open_adapter
+from rbsam.backbones.repeats import SAM, Repeat, label, route
 from rbsam.data.csvfile import write_csv
-from rbsam.data.files import write_json
 from rbsam.data.images import write_png
 from rbsam.data.prompts import Prompt
 from rbsam.data.samples import Dataset
@@ -21,14 +22,13 @@ from rbsam.measure.adapters import unseen_by
 from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.counts import Labelled, read_labelled
-from rbsam.model.adapter import Adapter, Provenance, open_adapter
-from rbsam.model.repeats import SAM, Repeat, label, route
-from rbsam.model.views import as_views
+from rbsam.outline.views import as_views
 from rbsam.report.overlays import comparison
+from rbsam.report.studies.accuracy import Interval, accuracy, cautions, differences, iou
+from rbsam.report.studies.mechanism import energy_by
 from rbsam.report.terminal import text_table
-from rbsam.studies.accuracy import Interval, accuracy, cautions, differences, iou
-from rbsam.studies.mechanism import energy_by
 from rbsam.tables import RULES, Counts
+from rbsam.writing import write_json
 
 FORMAT_VERSION = 1  # of metrics.json and counts.csv
 

@@ -16,12 +16,12 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rbsam.data.csvfile import write_csv
-from rbsam.data.files import write_json
 from rbsam.errors import UserError
 from rbsam.jobs.run import Result, closing_lines
 from rbsam.jobs.settings import check_settings
 from rbsam.locations import ROOT
 from rbsam.report.terminal import text_table
+from rbsam.writing import write_json
 
 # Jobs may run in other processes, so their rows travel through their folders.
 RESULT_FILE = ".hydra/result.json"

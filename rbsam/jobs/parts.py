@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
+from rbsam.backbones.checkpoints import find_checkpoint
+from rbsam.backbones.repeats import Repeat, as_repeat, candidates
 from rbsam.data.ai4shipwrecks import ai4shipwrecks_samples, compare_with_paper
 from rbsam.data.demo import demo_samples
 from rbsam.data.files import user_path
@@ -17,8 +19,6 @@ from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 from rbsam.jobs.run import Run
 from rbsam.measure.base import Lab
-from rbsam.model.backbones import find_checkpoint
-from rbsam.model.repeats import Repeat, as_repeat, candidates
 from rbsam.store import Store
 
 if TYPE_CHECKING:

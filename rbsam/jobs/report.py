@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from rbsam.data.files import write_json
 from rbsam.gtee.score import Score
 from rbsam.jobs.parts import load_dataset, open_lab, provenance
 from rbsam.jobs.report_evidence import gather
@@ -18,6 +17,7 @@ from rbsam.report.contents import Report, build_report
 from rbsam.report.evidence import Evidence, Missing
 from rbsam.report.on_selection import CONSTANTS, constants_of
 from rbsam.report.page import write_report
+from rbsam.writing import write_json
 
 FORMAT_VERSION = 1  # of report.json and the tables
 BUDGET = 3600  # the seconds that measure=auto may take

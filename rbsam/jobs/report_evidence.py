@@ -12,8 +12,8 @@ from rbsam.jobs.report_shelf import BACKBONES, Shelf, Stock
 from rbsam.measure.counts import MeasureCounts
 from rbsam.report.document import BEST
 from rbsam.report.evidence import Backbone, Comparator, Evidence, Missing
-from rbsam.studies.accuracy import gains, independent_units, iou
-from rbsam.studies.mechanism import changed_pixels, pick_examples
+from rbsam.report.studies.accuracy import gains, independent_units, iou
+from rbsam.report.studies.mechanism import changed_pixels, pick_examples
 from rbsam.tables import RULES, Counts
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from omegaconf import DictConfig, OmegaConf
 
+from rbsam.backbones.checkpoints import known_checkpoints
+from rbsam.backbones.repeats import SAM, candidates
 from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT
 from rbsam.data.samples import Dataset
 from rbsam.gtee.score import Score, Selection, select
@@ -18,8 +20,6 @@ from rbsam.measure.comparison import Comparison
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.cost import MeasureCost, MeasureTwice, Timing
 from rbsam.measure.counts import Labelled, MeasureCounts
-from rbsam.model.backbones import known_checkpoints
-from rbsam.model.repeats import SAM, candidates
 from rbsam.tables import Components, Counts
 
 BACKBONES = ("vit_b", "vit_l", "vit_h")

@@ -6,7 +6,11 @@ from pathlib import Path
 import numpy as np
 from omegaconf import DictConfig
 
-from rbsam.data.files import find_files, user_path, write_json
+from rbsam.backbones.adapter import open_adapter
+from rbsam.backbones.repeats import Repeat, label
+from rbsam.data.boxes.files import Box, inline_box, read_boxes
+from rbsam.data.files import find_files, user_path
+from rbsam.data.geodesy import parse_crs
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 from rbsam.jobs.parts import as_path, named_repeats, open_lab, provenance, reference_samples
@@ -14,19 +18,16 @@ from rbsam.jobs.run import Result, Run
 from rbsam.jobs.selecting import choose_repeat, verdict
 from rbsam.jobs.settings import SINGLE_PASS
 from rbsam.measure.base import Lab, identify
-from rbsam.model.adapter import open_adapter
-from rbsam.model.repeats import Repeat, label
-from rbsam.model.views import as_views
+from rbsam.outline.views import as_views
+from rbsam.outline.window import margin_for
 from rbsam.report.terminal import text_table
-from rbsam.survey.boxes import Box, inline_box, read_boxes
-from rbsam.survey.geodesy import parse_crs
+from rbsam.sonar.track import XtfOptions
 from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions
-from rbsam.survey.outline import margin_for
 from rbsam.survey.outputs import FORMAT_VERSION
 from rbsam.survey.plan import Plan, make_plan
 from rbsam.survey.run import relative_name, segment_survey
 from rbsam.survey.targets import Target
-from rbsam.survey.track import XtfOptions
+from rbsam.writing import write_json
 
 SHOWN = (
     *("image", "target", "name", "longitude", "latitude", "length_m", "width_m", "area_m2"),
@@ -49,7 +50,7 @@ def run(run: Run) -> Result:
     for note in plan.notes:
         run.say(note)
 
-    from rbsam.model.predictor import Predictor  # torch loads once the inputs have passed
+    from rbsam.outline.predictor import Predictor  # torch loads once the inputs have passed
 
     lab = open_lab(cfg)
     adapter = open_adapter(path, lab.checkpoint) if (path := as_path(cfg.adapter)) else None

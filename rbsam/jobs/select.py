@@ -1,9 +1,9 @@
 """Choose the block to repeat, from unlabelled images."""
 
+from rbsam.backbones.repeats import label
 from rbsam.jobs.parts import load_dataset, open_lab
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.selecting import choose_repeat, verdict
-from rbsam.model.repeats import label
 from rbsam.report.terminal import text_table
 
 

@@ -2,8 +2,8 @@
 
 from omegaconf import DictConfig
 
+from rbsam.backbones.repeats import label, route
 from rbsam.data.csvfile import write_csv
-from rbsam.data.files import write_json
 from rbsam.data.images import write_png
 from rbsam.data.reference import POOL_SIZE, choose_reference, reference_pool
 from rbsam.data.samples import Dataset, Sample
@@ -12,11 +12,11 @@ from rbsam.jobs.parts import provenance
 from rbsam.jobs.run import Run
 from rbsam.measure.base import Lab
 from rbsam.measure.choice import Choice, Procedure, choose
-from rbsam.model.repeats import label, route
 from rbsam.report.heatmap import heat_map
 from rbsam.report.overlays import contact_sheet
 from rbsam.report.terminal import text_table
 from rbsam.tables import Components
+from rbsam.writing import write_json
 
 FORMAT_VERSION = 1  # of selection.json and the tables beside it
 NAMES_SHOWN = 5

@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 
+from rbsam.backbones.adapter import Provenance, open_adapter
 from rbsam.data.splits import split
 from rbsam.errors import UserError
 from rbsam.jobs.evaluate import held_out, score
@@ -9,7 +10,6 @@ from rbsam.jobs.parts import as_path, load_dataset, named_repeats, open_lab
 from rbsam.jobs.run import Result, Run
 from rbsam.measure.adapters import keep_adapter
 from rbsam.measure.counts import read_labelled
-from rbsam.model.adapter import Provenance, open_adapter
 
 
 def run(run: Run) -> Result:
@@ -47,8 +47,8 @@ def run(run: Run) -> Result:
         )
     run.say(f"Training on {len(train)} images, validating on {len(val)}; {len(test)} are held out.")
 
-    from rbsam.modules.fit import fit
-    from rbsam.modules.lora import Recipe, SonarSamLoRA
+    from rbsam.training.fit import fit
+    from rbsam.training.lora import Recipe, SonarSamLoRA
 
     recipe = Recipe(**{field.name: cfg[field.name] for field in fields(Recipe)})
     path = run.folder / "adapter.safetensors"

@@ -2,12 +2,12 @@
 
 from rbsam.data.files import find_files, user_path
 from rbsam.data.images import write_png
+from rbsam.data.source import XTF_SUFFIX
 from rbsam.errors import UserError
 from rbsam.jobs.run import Result, Run
+from rbsam.sonar.line import Line
+from rbsam.sonar.track import XtfOptions
 from rbsam.survey.run import output_names
-from rbsam.survey.source import XTF_SUFFIX
-from rbsam.survey.track import XtfOptions
-from rbsam.survey.xtf import Line
 
 
 def run(run: Run) -> Result:

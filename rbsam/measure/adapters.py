@@ -4,11 +4,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from rbsam.data.files import atomic_write
+from rbsam.backbones.adapter import Adapter, Provenance, open_adapter
 from rbsam.measure.base import Lab
 from rbsam.measure.counts import Labelled
-from rbsam.model.adapter import Adapter, Provenance, open_adapter
 from rbsam.store import digest
+from rbsam.writing import atomic_write
 
 
 def unseen_by(trained: Provenance, images: Sequence[Labelled]) -> list[Labelled]:

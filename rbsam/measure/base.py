@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from rbsam.backbones.checkpoints import Checkpoint
+from rbsam.backbones.repeats import Repeat
 from rbsam.data.samples import Sample
 from rbsam.errors import UserError
-from rbsam.model.backbones import Checkpoint
-from rbsam.model.repeats import Repeat
 from rbsam.store import Store
 
 if TYPE_CHECKING:
-    from rbsam.modules.frozen import FrozenRBSam
+    from rbsam.measure.frozen import FrozenRBSam
 
 PRECISIONS = ("fp32", "fp16", "bf16")  # in order of preference
 READERS = 2  # threads that decode images; each holds one in memory
@@ -102,8 +102,8 @@ class Measurement(ABC, Generic[Table, Task]):
         table, missing = self._look_up()
         if table is not None:
             return table
-        from rbsam.model.devices import choose_device, choose_precision
-        from rbsam.modules.trainer import predict
+        from rbsam.backbones.devices import choose_device, choose_precision
+        from rbsam.measure.trainer import predict
 
         device = choose_device(self.lab.trainer.get("accelerator", "auto"))
         precision = choose_precision(self.lab.precision, device)

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from rbsam.backbones.repeats import Repeat, extras
 from rbsam.data import structure
 from rbsam.data.samples import Sample
 from rbsam.gtee.race import race
@@ -13,7 +14,6 @@ from rbsam.gtee.score import Score, Selection, select
 from rbsam.gtee.search import Search, search
 from rbsam.measure.base import Lab, in_threads, remember
 from rbsam.measure.components import REFERENCE_SIZE, MeasureComponents
-from rbsam.model.repeats import Repeat, extras
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import reduce
 from pathlib import PurePosixPath
 
+from rbsam.backbones.adapter import Adapter
+from rbsam.backbones.repeats import SAM, Repeat
 from rbsam.data import rle
 from rbsam.data.prompts import Example, Prompt
 from rbsam.measure.base import Lab
 from rbsam.measure.counts import Labelled, MeasureCounts, MeasureFused
-from rbsam.model.adapter import Adapter
-from rbsam.model.repeats import SAM, Repeat
-from rbsam.model.views import Views
+from rbsam.outline.views import Views
 from rbsam.tables import Counts
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rbsam.backbones.repeats import SAM, Extra, Repeat, extended, extras, label
 from rbsam.data.samples import Sample
 from rbsam.measure.base import Lab, Measurement, identify, in_threads
-from rbsam.model.repeats import SAM, Extra, Repeat, extended, extras, label
 from rbsam.store import digest
 from rbsam.tables import Components
 
 if TYPE_CHECKING:
-    from rbsam.modules.frozen import FrozenRBSam
+    from rbsam.measure.frozen import FrozenRBSam
 
 VERSION = 1  # raised whenever a change to the code would change a stored value
 REFERENCE_SIZE = 256  # the paper's input size for selection
@@ -84,7 +84,7 @@ class MeasureComponents(Measurement[Components, ComponentsTask]):
         return [task.base, *(extended(task.base, extra) for extra in task.extras)]
 
     def module(self, precision: str) -> "FrozenRBSam":
-        from rbsam.modules.frozen import ComponentsModule
+        from rbsam.measure.frozen import ComponentsModule
 
         return ComponentsModule(
             self.lab.store, self.lab.checkpoint.path, self.image_size, precision

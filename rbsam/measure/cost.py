@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rbsam.backbones.repeats import SAM, Repeat, candidates, executions
 from rbsam.measure.base import Lab, Measurement
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.counts import CountsTask, Labelled
-from rbsam.model.repeats import SAM, Repeat, candidates, executions
 from rbsam.store import digest
 from rbsam.tables import Components
 

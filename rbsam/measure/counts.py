@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rbsam.backbones.adapter import Adapter
+from rbsam.backbones.repeats import Repeat, label
 from rbsam.data import rle
 from rbsam.data.images import JPEG_SUFFIXES, foreground, read_labels
 from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT, Box, Prompt, Target, make_target
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 from rbsam.measure.base import Lab, Measurement, Pixels, identify, in_threads
-from rbsam.model.adapter import Adapter
-from rbsam.model.repeats import Repeat, label
-from rbsam.model.views import Views
+from rbsam.outline.views import Views
 from rbsam.store import Store, digest
 from rbsam.tables import RULES, Counts
 
 if TYPE_CHECKING:
-    from rbsam.modules.frozen import FrozenRBSam
+    from rbsam.measure.frozen import FrozenRBSam
 
 VERSION = 1  # raised whenever a change to the code would change a stored value
 FUSED_VERSION = 1  # likewise, for model/fusion.py
@@ -172,7 +172,7 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
         return list(task.entries)
 
     def module(self, precision: str) -> "FrozenRBSam":
-        from rbsam.modules.scoring import CountsModule
+        from rbsam.measure.scoring import CountsModule
 
         weights = self.lab.checkpoint.path
         return CountsModule(self.lab.store, weights, self.image_size, precision, self.adapter)
@@ -217,7 +217,7 @@ class MeasureFused(MeasureCounts):
         self.models = tuple(f"{model}_fused" for model in self.models)
 
     def module(self, precision: str) -> "FrozenRBSam":
-        from rbsam.modules.scoring import FusedModule
+        from rbsam.measure.scoring import FusedModule
 
         return FusedModule(self.lab.store, self.lab.checkpoint.path, precision, self.views)
 

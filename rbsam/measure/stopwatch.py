@@ -15,14 +15,14 @@ import numpy as np
 import torch
 from tqdm import trange
 
+from rbsam.backbones.devices import autocast, choose_device, choose_precision
+from rbsam.backbones.repeats import SAM, Repeat, candidates
 from rbsam.data.prompts import TIGHT
 from rbsam.measure.base import Lab, Measurement
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.cost import MeasureCost, Protocol, Timing, Work
 from rbsam.measure.counts import Labelled, MeasureCounts
-from rbsam.model.devices import autocast, choose_device, choose_precision
-from rbsam.model.predictor import Predictor
-from rbsam.model.repeats import SAM, Repeat, candidates
+from rbsam.outline.predictor import Predictor
 from rbsam.store import Store
 
 # A model, and the batches of one pass over the images.
@@ -82,7 +82,7 @@ class Stopwatch:
         return Predictor.load(weights, repeat, size, None, self.device, self.precision)
 
     def _measuring(self, measurement: Measurement[Any, Any]) -> Procedure:
-        from rbsam.modules.frozen import collate
+        from rbsam.measure.frozen import collate
 
         module, tasks = measurement.module(self.precision), measurement.read(self.precision)[1]
         module.model = self._predictor(SAM, measurement.image_size).model

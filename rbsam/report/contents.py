@@ -11,7 +11,7 @@ from rbsam.data.samples import FOLDS
 from rbsam.report import on_accuracy, on_cost, on_selection, on_worth
 from rbsam.report.document import Section
 from rbsam.report.evidence import Evidence, Missing
-from rbsam.studies.accuracy import cautions, differences
+from rbsam.report.studies.accuracy import cautions, differences
 from rbsam.tables import RULES
 
 CHAPTERS: dict[str, dict[str, Callable[[Evidence], Section]]] = {

@@ -9,7 +9,7 @@ import numpy as np
 from rbsam.data.prompts import Example
 from rbsam.gtee.score import Score, Selection
 from rbsam.measure.cost import Timing
-from rbsam.studies.candidates import candidate_gains
+from rbsam.report.studies.candidates import candidate_gains
 from rbsam.tables import Components, Counts
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from rbsam.data.prompts import Example
 from rbsam.report.document import RULE_NAMES
 from rbsam.report.overlays import comparison
-from rbsam.studies.stability import GRID, AtSize
+from rbsam.report.studies.stability import GRID, AtSize
 
 STYLE: Any = {
     "text.parse_math": False,  # a $ in a site's name is only a $

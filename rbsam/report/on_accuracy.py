@@ -19,9 +19,9 @@ from rbsam.report.document import (
     values,
 )
 from rbsam.report.evidence import Evidence, Missing, need, several
-from rbsam.studies.accuracy import RESAMPLES, Interval, gains, pool, pooled_iou
-from rbsam.studies.mechanism import CHANGES, energy_drop, split_gain
-from rbsam.studies.statistics import SAMPLED_SWAPS, paired_test, spearman
+from rbsam.report.studies.accuracy import RESAMPLES, Interval, gains, pool, pooled_iou
+from rbsam.report.studies.mechanism import CHANGES, energy_drop, split_gain
+from rbsam.report.studies.statistics import SAMPLED_SWAPS, paired_test, spearman
 
 PROMPT_NAMES = {
     "tight": "Tight",

@@ -10,9 +10,9 @@ from rbsam.report import figures
 from rbsam.report.document import BEST, Plot, Rows, Section, Table, Value, points
 from rbsam.report.evidence import UNKNOWN, Evidence, Missing, need, several
 from rbsam.report.heatmap import heat_map
-from rbsam.studies import stability
-from rbsam.studies.candidates import ranks
-from rbsam.studies.stability import DRAWS, GRID
+from rbsam.report.studies import stability
+from rbsam.report.studies.candidates import ranks
+from rbsam.report.studies.stability import DRAWS, GRID
 
 SCORE_NAMES = {
     "gtee": "Full",

@@ -22,10 +22,10 @@ from rbsam.report.document import (
 from rbsam.report.evidence import Backbone, Evidence, Missing, need, several
 from rbsam.report.on_accuracy import bounds
 from rbsam.report.on_selection import CONSTANTS, constants_of
-from rbsam.studies.accuracy import RESAMPLES, bootstrap, pooled_iou
-from rbsam.studies.candidates import leave_one_site_out, ranks, worth
-from rbsam.studies.stability import DRAWS, draw_size, shares
-from rbsam.studies.statistics import spearman
+from rbsam.report.studies.accuracy import RESAMPLES, bootstrap, pooled_iou
+from rbsam.report.studies.candidates import leave_one_site_out, ranks, worth
+from rbsam.report.studies.stability import DRAWS, draw_size, shares
+from rbsam.report.studies.statistics import spearman
 
 
 def _worth_rows(picks: str, merits: np.ndarray) -> Rows:

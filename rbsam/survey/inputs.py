@@ -6,10 +6,10 @@ from pathlib import Path
 import pyproj
 
 from rbsam.data.images import IMAGE_SUFFIXES
-from rbsam.survey.rasters import Raster
-from rbsam.survey.source import XTF_SUFFIX, Source
-from rbsam.survey.track import XtfOptions
-from rbsam.survey.xtf import Line
+from rbsam.data.rasters import Raster
+from rbsam.data.source import XTF_SUFFIX, Source
+from rbsam.sonar.line import Line
+from rbsam.sonar.track import XtfOptions
 
 INPUT_SUFFIXES = {*IMAGE_SUFFIXES, XTF_SUFFIX}
 

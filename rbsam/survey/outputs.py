@@ -15,12 +15,12 @@ from rasterio import features
 from scipy import ndimage
 
 from rbsam.data.csvfile import write_csv
-from rbsam.data.files import atomic_write
 from rbsam.data.images import MAX_PIXELS, write_png
-from rbsam.survey.outline import Outline
-from rbsam.survey.rasters import Raster
-from rbsam.survey.source import Source, Window
+from rbsam.data.rasters import Raster
+from rbsam.data.source import Source, Window
+from rbsam.outline.window import Outline
 from rbsam.survey.targets import DECIMALS, LABELS, Target
+from rbsam.writing import atomic_write
 
 FORMAT_VERSION = 1
 TABLES = ("targets.csv", "outlines.geojson", "outlines.gpkg")

@@ -9,12 +9,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from rbsam.data.boxes.files import Box
+from rbsam.data.geodesy import WGS84, direction, from_metres, reproject
+from rbsam.data.source import Source
 from rbsam.errors import UserError
-from rbsam.survey.boxes import Box
-from rbsam.survey.geodesy import WGS84, direction, from_metres, reproject
+from rbsam.outline.window import clip_box
 from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions, open_source
-from rbsam.survey.outline import clip_box
-from rbsam.survey.source import Source
 
 POINT_SIZE = 30.0  # metres
 LAYOUT_FOLDERS = {"", ".", "..", "images", "labels"}  # these say nothing about which image

@@ -7,7 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from rbsam.errors import UserError
-from rbsam.survey.outline import MARGIN, Outliner, outline_box
+from rbsam.outline.window import MARGIN, Outliner, outline_box
 from rbsam.survey.outputs import TABLES, mask_suffix, write_mask, write_overlay, write_tables
 from rbsam.survey.plan import Plan
 from rbsam.survey.targets import Target, measure

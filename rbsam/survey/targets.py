@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 from rasterio import features
 
-from rbsam.survey.geodesy import WGS84, bearing, from_metres, reproject, to_metres
-from rbsam.survey.outline import Outline
-from rbsam.survey.source import Placement
+from rbsam.data.geodesy import WGS84, bearing, from_metres, reproject, to_metres
+from rbsam.data.source import Placement
+from rbsam.outline.window import Outline
 
 LONGEST_EDGE = 8  # pixels: a straight edge on a waterfall is a curve on the seabed
 SPECK = 0.05  # of the largest piece's area: a smaller piece sets no length, width or heading

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from rbsam.data.rasters import read_header
+from rbsam.data.source import XTF_SUFFIX, Source, Window
 from rbsam.errors import UserError
 from rbsam.store import digest
 from rbsam.survey.inputs import InputOptions, open_source
-from rbsam.survey.rasters import read_header
-from rbsam.survey.source import XTF_SUFFIX, Source, Window
 
 LONGEST_PICTURE = 4096  # pixels; anything longer is cut into tiles
 TILE = 1024  # pixels: the side of a mosaic's tiles, and the most that any tile is read at

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from segment_anything import SamPredictor
 
+from rbsam.backbones import attention
+from rbsam.backbones.checkpoints import find_checkpoint
+from rbsam.backbones.encoder import Encoder
+from rbsam.backbones.repeats import as_repeat, candidates, label, route
+from rbsam.backbones.weights import load_sam
 from rbsam.errors import UserError
-from rbsam.model import attention
-from rbsam.model.backbones import find_checkpoint
-from rbsam.model.encoder import Encoder
-from rbsam.model.predictor import Predictor
-from rbsam.model.repeats import as_repeat, candidates, label, route
-from rbsam.model.weights import load_sam
+from rbsam.outline.predictor import Predictor
 
 
 @pytest.fixture(scope="module")

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rbsam as api
+from rbsam.backbones.encoder import Encoder
+from rbsam.backbones.lora import load_rbsam
 from rbsam.data.images import read_grey, read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.data.simulate import simulate_tile
-from rbsam.model.encoder import Encoder
-from rbsam.model.fusion import GRID, cast_shadow, fused_mask, scene_of, vote
-from rbsam.model.lora import load_rbsam
-from rbsam.model.views import View
+from rbsam.outline.fusion import GRID, cast_shadow, fused_mask, scene_of, vote
+from rbsam.outline.views import View
 
 
 def iou(a, b):

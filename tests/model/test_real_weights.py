@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from rbsam.backbones.checkpoints import find_checkpoint
+from rbsam.backbones.lora import load_rbsam
+from rbsam.backbones.rbsam import fit
 from rbsam.data.folder import folder_samples
 from rbsam.data.reference import reference_pool
 from rbsam.data.samples import Dataset
@@ -13,9 +16,6 @@ from rbsam.gtee.score import Score, select
 from rbsam.measure.base import Lab
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.counts import MeasureCounts, read_labelled
-from rbsam.model.backbones import find_checkpoint
-from rbsam.model.lora import load_rbsam
-from rbsam.model.rbsam import fit
 from rbsam.store import Store
 from rbsam.tables import Components
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from rbsam.studies.accuracy import bootstrap
-from rbsam.studies.statistics import paired_test, sign_test, spearman, swap_test
+from rbsam.report.studies.accuracy import bootstrap
+from rbsam.report.studies.statistics import paired_test, sign_test, spearman, swap_test
 
 
 @given(st.lists(st.integers(-6, 6), min_size=2, max_size=10))

@@ -10,9 +10,9 @@ from scipy import stats
 
 from rbsam.gtee.score import Score
 from rbsam.report import on_accuracy, on_selection, on_worth
-from rbsam.studies import stability
-from rbsam.studies.candidates import leave_one_site_out, ranks, worth
-from rbsam.studies.mechanism import energy_drop, pick_examples
+from rbsam.report.studies import stability
+from rbsam.report.studies.candidates import leave_one_site_out, ranks, worth
+from rbsam.report.studies.mechanism import energy_drop, pick_examples
 from rbsam.tables import Components
 
 

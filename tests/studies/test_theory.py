@@ -9,8 +9,8 @@ from scipy.special import expit
 
 from rbsam.gtee import energy as measured
 from rbsam.gtee.score import Score
-from rbsam.studies.accuracy import iou
-from rbsam.studies.mechanism import changed_pixels, split_gain
+from rbsam.report.studies.accuracy import iou
+from rbsam.report.studies.mechanism import changed_pixels, split_gain
 from rbsam.tables import Components
 
 SIDE, CHANNELS, PIXELS = 4, 3, 200

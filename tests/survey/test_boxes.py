@@ -10,9 +10,9 @@ import shapely
 from affine import Affine
 from survey.samples import BOX, seabed, write_tiff
 
+from rbsam.data.boxes.files import Box, inline_box, read_boxes
+from rbsam.data.geodesy import WGS84, parse_crs, reproject
 from rbsam.errors import UserError
-from rbsam.survey.boxes import Box, inline_box, read_boxes
-from rbsam.survey.geodesy import WGS84, parse_crs, reproject
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.plan import make_plan
 

@@ -15,8 +15,8 @@ from affine import Affine
 from PIL import Image
 from survey.samples import BOX, GEOD, UTM, bright, filled, metres_from, run, seabed, write_tiff
 
+from rbsam.data.boxes.files import Box, inline_box
 from rbsam.errors import UserError
-from rbsam.survey.boxes import Box, inline_box
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.plan import make_plan
 from rbsam.survey.run import segment_survey

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 from survey.samples import BOX, bright, seabed, write_tiff
 
+from rbsam.data.source import ArraySource
 from rbsam.errors import UserError
+from rbsam.outline.window import MAX_VIEW, outline_box, outline_boxes, window_around
 from rbsam.survey.inputs import open_source
-from rbsam.survey.outline import MAX_VIEW, outline_box, outline_boxes, window_around
-from rbsam.survey.source import ArraySource
 
 
 def outline_array(pixels, boxes, outliner):

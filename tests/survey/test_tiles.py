@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 from survey.samples import seabed, write_tiff, write_xtf
 
+from rbsam.sonar.track import XtfOptions
 from rbsam.survey import tiles
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.tiles import is_survey_file, reference_tiles
-from rbsam.survey.track import XtfOptions
 
 
 @pytest.mark.parametrize(

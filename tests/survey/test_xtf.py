@@ -9,14 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from survey.samples import bright, filled, lonlat, metres_from, run, write_xtf
 
+from rbsam.data.boxes.files import Box, inline_box
+from rbsam.data.geodesy import WGS84, reproject
 from rbsam.errors import UserError
-from rbsam.survey import packets, xtf
-from rbsam.survey.boxes import Box, inline_box
-from rbsam.survey.geodesy import WGS84, reproject
-from rbsam.survey.outline import outline_box
+from rbsam.outline.window import outline_box
+from rbsam.sonar import line as xtf
+from rbsam.sonar import xtf as packets
+from rbsam.sonar.line import Line
+from rbsam.sonar.track import XtfOptions
 from rbsam.survey.targets import measure
-from rbsam.survey.track import XtfOptions
-from rbsam.survey.xtf import Line
 
 BOXES = [inline_box((535, 70, 590, 130)), inline_box((160, 70, 210, 130))]
 WRECKS = [lonlat(25, 14), lonlat(25, -20)]

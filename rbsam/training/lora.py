@@ -13,17 +13,17 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 from torchmetrics import Metric
 
+from rbsam.backbones.adapter import Provenance, write_adapter
+from rbsam.backbones.lora import add_lora, trained_parameters
+from rbsam.backbones.rbsam import RBSam
+from rbsam.backbones.weights import load_sam
 from rbsam.data.prompts import Example
 from rbsam.errors import UserError
 from rbsam.measure.counts import Labelled
-from rbsam.model.adapter import Provenance, write_adapter
-from rbsam.model.lora import add_lora, trained_parameters
-from rbsam.model.rbsam import RBSam
-from rbsam.model.weights import load_sam
-from rbsam.modules.batches import Item, Items, training_loader, validation_loader
-from rbsam.modules.scoring import pixel_counts
+from rbsam.measure.scoring import pixel_counts
 from rbsam.report.tracking import Tracker
 from rbsam.store import digest
+from rbsam.training.batches import Item, Items, training_loader, validation_loader
 
 FORMAT_VERSION = 1  # of last.ckpt
 EXAMPLES = 4  # validation images shown to the logger

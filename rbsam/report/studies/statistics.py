@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbsam.studies.accuracy import Interval, bootstrap
+from rbsam.report.studies.accuracy import Interval, bootstrap
 
 MOST_EXACT = 40  # units; each half then has 2**20 sums
 SAMPLED_SWAPS = 9999

@@ -11,13 +11,13 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
+from rbsam.backbones import devices
+from rbsam.backbones.adapter import Adapter
+from rbsam.backbones.lora import load_rbsam
+from rbsam.backbones.rbsam import fit, padded_grey
 from rbsam.errors import UserError
 from rbsam.gtee.energy import Graph, components, intensity_graph
 from rbsam.measure.components import ComponentsTask, row_name
-from rbsam.model import devices
-from rbsam.model.adapter import Adapter
-from rbsam.model.lora import load_rbsam
-from rbsam.model.rbsam import fit, padded_grey
 from rbsam.store import Store
 
 GPU_PIXELS = 2**24  # of inputs in a batch, times the models that each runs through

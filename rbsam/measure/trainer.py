@@ -18,10 +18,10 @@ from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
+from rbsam.backbones import devices
 from rbsam.errors import WORKER_DIED, UserError
-from rbsam.model import devices
-from rbsam.modules.batches import in_workers
-from rbsam.modules.frozen import FrozenRBSam, collate
+from rbsam.measure.frozen import FrozenRBSam, collate
+from rbsam.training.batches import in_workers
 
 WORKERS = 8  # at most, for each GPU
 OUT_OF_MEMORY = "The GPU is out of memory. Use trainer=cpu or, in training, checkpointing=true."

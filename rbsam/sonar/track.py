@@ -6,8 +6,8 @@ import numpy as np
 import pyproj
 from scipy import ndimage
 
-from rbsam.survey.geodesy import WGS84, bearing, direction, reproject
-from rbsam.survey.packets import Index
+from rbsam.data.geodesy import WGS84, bearing, direction, reproject
+from rbsam.sonar.xtf import Index
 
 KNOT = 1852 / 3600  # m/s
 STRAY_FIX = 200.0  # metres from the fixes around it

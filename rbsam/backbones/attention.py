@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from segment_anything.modeling.image_encoder import Attention, get_rel_pos
 from torch import Tensor
 
-from rbsam.model import devices
+from rbsam.backbones import devices
 
 # Elements of an attention map that a CPU handles at once. The fused kernel is at its best from
 # about a thousand queries; the backward pass, when its several maps stay in the cache.

@@ -8,14 +8,14 @@ import torch
 from segment_anything import SamPredictor
 from torch import Tensor
 
+from rbsam.backbones.adapter import Adapter
+from rbsam.backbones.devices import autocast, choose_device, choose_precision
+from rbsam.backbones.lora import load_rbsam
+from rbsam.backbones.rbsam import RBSam, by_rule, fit
+from rbsam.backbones.repeats import Repeat
 from rbsam.data.images import to_grey
-from rbsam.model.adapter import Adapter
-from rbsam.model.devices import autocast, choose_device, choose_precision
-from rbsam.model.fusion import fused_mask
-from rbsam.model.lora import load_rbsam
-from rbsam.model.rbsam import RBSam, by_rule, fit
-from rbsam.model.repeats import Repeat
-from rbsam.model.views import Views
+from rbsam.outline.fusion import fused_mask
+from rbsam.outline.views import Views
 from rbsam.tables import RULES
 
 

@@ -11,9 +11,9 @@ from segment_anything.modeling import Sam
 from segment_anything.utils.transforms import ResizeLongestSide
 from torch import Tensor
 
+from rbsam.backbones.encoder import PATCH, Encoder
+from rbsam.backbones.repeats import SAM, Repeat
 from rbsam.errors import UserError
-from rbsam.model.encoder import PATCH, Encoder
-from rbsam.model.repeats import SAM, Repeat
 
 PADDING_GREY = 116  # what SAM's padding, a zero after normalisation, stands for
 

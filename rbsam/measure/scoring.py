@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 from torchmetrics.functional.classification import binary_stat_scores
 
+from rbsam.backbones import devices
+from rbsam.backbones.rbsam import RBSam, by_rule
+from rbsam.backbones.repeats import Route, route
 from rbsam.data import rle
 from rbsam.data.prompts import Box
 from rbsam.gtee.energy import energy
 from rbsam.measure.counts import CountsTask
-from rbsam.model import devices
-from rbsam.model.fusion import fused_mask
-from rbsam.model.rbsam import RBSam, by_rule
-from rbsam.model.repeats import Route, route
-from rbsam.model.views import Views
-from rbsam.modules.frozen import Batch, FrozenRBSam
+from rbsam.measure.frozen import Batch, FrozenRBSam
+from rbsam.outline.fusion import fused_mask
+from rbsam.outline.views import Views
 from rbsam.store import Rows, Store
 
 RESTORED_PIXELS = 2**25  # of logits on their images' grids, in all threads together

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
+from rbsam.backbones.rbsam import fit, fitted_shape
 from rbsam.data import rle
 from rbsam.data.augment import augment
 from rbsam.measure.counts import Labelled
-from rbsam.model.rbsam import fit, fitted_shape
 
 
 class Item(NamedTuple):

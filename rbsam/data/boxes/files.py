@@ -14,11 +14,11 @@ import numpy as np
 import pyproj
 import shapely
 
+from rbsam.data.boxes.tables import read_table
 from rbsam.data.files import walk
+from rbsam.data.geodesy import WGS84, parse_crs
+from rbsam.data.source import Shape
 from rbsam.errors import UserError
-from rbsam.survey.boxtable import read_table
-from rbsam.survey.geodesy import WGS84, parse_crs
-from rbsam.survey.source import Shape
 
 MAX_BOXES = 65_535  # a mask numbers its targets in 16 bits
 MAX_BYTES = 512 * 2**20

@@ -16,8 +16,8 @@ from PIL import ExifTags, Image
 from rasterio.errors import RasterioIOError
 
 from rbsam.data.images import MAX_PIXELS, TIFF_SUFFIXES, open_raster, read_grey, read_window
+from rbsam.data.source import Shape, Source, Window
 from rbsam.errors import UserError
-from rbsam.survey.source import Shape, Source, Window
 
 MAX_SIDE = 1_000_000  # of a TIFF: 50 km at 5 cm
 BLOCK_CACHE = 256 * 2**20  # bytes; GDAL's default grows with the machine's memory

@@ -9,10 +9,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from rbsam.data.files import atomic_write
+from rbsam.backbones.checkpoints import Checkpoint
+from rbsam.backbones.repeats import Repeat, as_repeat, label
 from rbsam.errors import UserError
-from rbsam.model.backbones import Checkpoint
-from rbsam.model.repeats import Repeat, as_repeat, label
+from rbsam.writing import atomic_write
 
 FORMAT_VERSION = 1
 

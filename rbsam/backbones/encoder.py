@@ -9,9 +9,9 @@ from segment_anything.modeling.image_encoder import Block, ImageEncoderViT
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from rbsam.model import devices
-from rbsam.model.attention import attention
-from rbsam.model.repeats import SAM, Repeat, Route, route
+from rbsam.backbones import devices
+from rbsam.backbones.attention import attention
+from rbsam.backbones.repeats import SAM, Repeat, Route, route
 
 PATCH = 16  # pixels along a token's side
 CPU_TOKENS, GPU_TOKENS = 2**12, 2**16  # of the branches that pass through a block together

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from rbsam.data.source import Shape, Source, Window
 from rbsam.errors import UserError
-from rbsam.model.views import Views
-from rbsam.survey.source import Shape, Source, Window
+from rbsam.outline.views import Views
 
 # (window (h, w) uint8, box (4,) in window pixels) -> (mask (h, w) bool, quality)
 Outliner = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]

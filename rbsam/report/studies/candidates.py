@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rbsam.gtee.score import Score
-from rbsam.studies.accuracy import pooled_iou
-from rbsam.studies.stability import draw_size, shares
+from rbsam.report.studies.accuracy import pooled_iou
+from rbsam.report.studies.stability import draw_size, shares
 from rbsam.tables import Components, Counts
 
 

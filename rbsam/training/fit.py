@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
 
+from rbsam.backbones.devices import choose_device, choose_precision
 from rbsam.errors import UserError
-from rbsam.model.devices import choose_device, choose_precision
-from rbsam.modules.lora import FORMAT_VERSION, SonarSamLoRA
-from rbsam.modules.trainer import make_trainer, user_errors
+from rbsam.measure.trainer import make_trainer, user_errors
+from rbsam.training.lora import FORMAT_VERSION, SonarSamLoRA
 
 MIXED = {"fp32": "32-true", "fp16": "16-mixed", "bf16": "bf16-mixed"}
 SETTING_OF = {"weights": "backbone", **dict.fromkeys(["groups", "images", "masks"], "data or fold")}

@@ -7,10 +7,10 @@ import numpy as np
 import pyproj
 
 from rbsam.data.images import MAX_PIXELS, to_grey
+from rbsam.data.source import Shape, Source, Window
 from rbsam.errors import UserError
-from rbsam.survey.packets import MAX_SAMPLES, read_index
-from rbsam.survey.source import Shape, Source, Window
-from rbsam.survey.track import Track, XtfOptions, build_track
+from rbsam.sonar.track import Track, XtfOptions, build_track
+from rbsam.sonar.xtf import MAX_SAMPLES, read_index
 
 PORT, STARBOARD = 0, 1
 MAX_RANGE_CHANGE = 20  # times the usual range; beyond it, the field is taken to be damaged

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import ndimage
 
-from rbsam.model.devices import autocast
-from rbsam.model.rbsam import RBSam
-from rbsam.model.repeats import SAM
-from rbsam.model.views import View, Views
+from rbsam.backbones.devices import autocast
+from rbsam.backbones.rbsam import RBSam
+from rbsam.backbones.repeats import SAM
+from rbsam.outline.views import View, Views
 
 GRID = 96  # cells along each side of the box
 SUREST = 8  # logits are clipped, so that no single mask outvotes the rest

@@ -61,7 +61,7 @@ def _met(name: str) -> str:
 
 
 def _describe(path: Path) -> tuple[str, int, int]:
-    from rbsam.model.weights import describe, read_weights
+    from rbsam.backbones.weights import describe, read_weights
 
     return describe(read_weights(path))
 

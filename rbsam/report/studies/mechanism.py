@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rbsam.studies.accuracy import pool
+from rbsam.report.studies.accuracy import pool
 from rbsam.tables import Counts
 
 # Pixels on which a repeat and SAM differ: two kinds corrected, then two newly wrong.

@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 from segment_anything.modeling.transformer import Attention as DecoderAttention
 from torch import Tensor, nn
 
+from rbsam.backbones.adapter import Adapter
+from rbsam.backbones.rbsam import RBSam
+from rbsam.backbones.repeats import Repeat
+from rbsam.backbones.weights import load_sam
 from rbsam.errors import UserError
-from rbsam.model.adapter import Adapter
-from rbsam.model.rbsam import RBSam
-from rbsam.model.repeats import Repeat
-from rbsam.model.weights import load_sam
 
 
 class LoRALinear(nn.Module):

@@ -1,0 +1,1 @@
+"""The pretrained models, and how their encoders run with repeated blocks."""

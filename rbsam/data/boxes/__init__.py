@@ -1,0 +1,1 @@
+"""Boxes and contacts, as tables, labelling tools and GIS programs write them."""

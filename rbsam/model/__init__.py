@@ -1,1 +1,0 @@
-"""SAM's weights, and the encoder that repeats blocks."""

@@ -1,0 +1,1 @@
+"""Raw side-scan lines: readers, navigation, bottom tracking and gain."""
