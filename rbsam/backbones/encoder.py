@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 
 import torch
 import torch.nn.functional as F
-from segment_anything.modeling.image_encoder import Block, ImageEncoderViT
+from segment_anything.modeling.image_encoder import ImageEncoderViT
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from rbsam.backbones import devices
-from rbsam.backbones.attention import attention
 from rbsam.backbones.repeats import SAM, Repeat, Route, route
+from rbsam.backbones.vit_block import run_block
 
 PATCH = 16  # pixels along a token's side
 CPU_TOKENS, GPU_TOKENS = 2**12, 2**16  # of the branches that pass through a block together
@@ -72,15 +72,10 @@ class Encoder(nn.Module):
     def run(self, index: int, x: Tensor) -> Tensor:
         """One execution of block `index`."""
         if self.checkpointing and torch.is_grad_enabled():
-            return checkpoint(_block, self.vit.blocks[index], x, use_reentrant=False)
-        return _block(self.vit.blocks[index], x)
+            return checkpoint(run_block, self.vit.blocks[index], x, use_reentrant=False)
+        return run_block(self.vit.blocks[index], x)
 
     def neck(self, tokens: Tensor) -> Tensor:
         """Tokens to the embedding (B, 256, S, S). Always fp32: half precision overflows here."""
         with torch.autocast(tokens.device.type, enabled=False):
             return self.vit.neck(tokens.float().permute(0, 3, 1, 2))
-
-
-def _block(block: Block, x: Tensor) -> Tensor:
-    x = x + attention(block.attn, block.norm1(x), block.window_size)
-    return x + block.mlp(block.norm2(x))
