@@ -60,6 +60,17 @@ class Source(AbstractContextManager):
         """The factor by which the rows around this one are stretched for the model."""
         return 1.0
 
+    def doubts(self, pixels: np.ndarray) -> set[str]:
+        """Why the position and size of a shape may be wrong.
+
+        Args:
+            pixels: (N, 2) x, y of the vertices of a box or an outline.
+
+        Returns:
+            Any of "water_column" and "navigation". Only sonar lines have such doubts.
+        """
+        return set()
+
     def view(self, window: Window, longest: int, stretch: float = 1.0) -> np.ndarray:
         """The window with its rows scaled by `stretch`, and reduced to fit `longest` pixels."""
         scale = min(1, longest / max(window.height * stretch, window.width))
