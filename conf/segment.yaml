@@ -17,6 +17,7 @@ box: null  # [x_min,y_min,x_max,y_max]
 boxes: null  # or CSV, COCO, LabelMe, YOLO, GeoJSON, GeoPackage, shapefile; or a folder of labels
 boxes_crs: null  # makes box= and CSV boxes map coordinates, with x the longitude or easting
 point_size: 30  # metres: the side of the box around a point contact
+min_score: 0.25  # a detector's boxes that score less are left out
 
 # Masks are fused from the views of +experiment=best. Any of these four asks for the paper's
 # single pass instead:

@@ -8,7 +8,8 @@ from omegaconf import DictConfig
 
 from rbsam.backbones.adapter import open_adapter
 from rbsam.backbones.repeats import Repeat, label
-from rbsam.data.boxes.files import Box, inline_box, read_boxes
+from rbsam.data.boxes.annotation import Annotation
+from rbsam.data.boxes.files import inline_box, read_boxes
 from rbsam.data.files import find_files, user_path
 from rbsam.data.geodesy import parse_crs
 from rbsam.data.samples import Dataset, Sample
@@ -44,8 +45,8 @@ def run(run: Run) -> Result:
     repeats = named_repeats(cfg)
     if repeats and len(repeats) > 1:
         raise UserError("repeat=all names several models; segment takes one, such as repeat=b1.")
-    plan = make_plan(paths, _boxes(cfg), _input_options(cfg), cfg.point_size)
-    if not plan.prompts:
+    plan = make_plan(paths, _boxes(cfg), _input_options(cfg), cfg.point_size, cfg.min_score)
+    if not plan.boxes:
         run.fail_if(plan.failures, has_results=False)
     for note in plan.notes:
         run.say(note)
@@ -86,7 +87,7 @@ def run(run: Run) -> Result:
     return {"model": label(repeat), **counts}
 
 
-def _boxes(cfg: DictConfig) -> list[Box]:
+def _boxes(cfg: DictConfig) -> list[Annotation]:
     crs = None if cfg.boxes_crs is None else parse_crs(cfg.boxes_crs, "boxes_crs")
     path = as_path(cfg.boxes)
     if (path is None) == (cfg.box is None):

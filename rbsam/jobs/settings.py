@@ -118,6 +118,7 @@ SETTINGS = {
         "a number above 0, or two as [across,down]",
     ).or_else(None),
     "point_size": number(0.1, 10_000),
+    "min_score": number(0, 100),
     "margin": MARGIN.or_else(None),
     "xtf.heading": one_of("sensor", "course"),
     "xtf.declination": number(-180, 180),

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from rbsam.data.boxes.files import Box
+from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.geodesy import WGS84, direction, from_metres, reproject
 from rbsam.data.source import Source
 from rbsam.errors import UserError
@@ -17,31 +17,44 @@ from rbsam.outline.window import clip_box
 from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions, open_source
 
 POINT_SIZE = 30.0  # metres
+MIN_SCORE = 0.25
 LAYOUT_FOLDERS = {"", ".", "..", "images", "labels"}  # these say nothing about which image
 
 
-@dataclass(frozen=True)
-class Prompt:
-    """A box in the pixels of one input."""
+@dataclass(frozen=True, eq=False)
+class PlacedBox:
+    """An annotation as a box in the pixels of one input."""
 
-    name: str
-    box: np.ndarray  # (4,) x_min, y_min, x_max, y_max
+    annotation: Annotation
+    box: np.ndarray  # (4,) the edges x_min, y_min, x_max, y_max, cut to the input
+    is_clipped: bool  # whether it ran past the input
 
 
 @dataclass
 class Plan:
-    """The prompts of each input that has any, and what the user should be told."""
+    """The boxes of each input that has any, and what the user should be told."""
 
-    prompts: dict[Source, list[Prompt]] = field(default_factory=dict)
+    boxes: dict[Source, list[PlacedBox]] = field(default_factory=dict)
+    uncovered: list[Annotation] = field(default_factory=list)  # those that no input holds
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
 
 def make_plan(
-    paths: list[Path], boxes: list[Box], options: InputOptions, point_size: float = POINT_SIZE
+    paths: list[Path],
+    boxes: list[Annotation],
+    options: InputOptions,
+    point_size: float = POINT_SIZE,
+    min_score: float = MIN_SCORE,
 ) -> Plan:
     """A box goes to the input that it names; a map box that names none, to each that shows it."""
     plan = Plan()
+    kept = [box for box in boxes if box.score is None or box.score >= min_score]
+    if len(kept) < len(boxes):
+        plan.notes.append(
+            f"Boxes left out for a score below {min_score:g}: {len(boxes) - len(kept)}."
+        )
+    boxes = kept
     pairs = _candidates(paths, boxes, plan.notes)
     sources = {}
     for path in sorted({path for _, candidates in pairs for path in candidates}):
@@ -58,8 +71,8 @@ def make_plan(
         if not found and readable:
             plan.failures.append(f"{box} is outside every input that could be read.")
         for source, pixels in found.items():
-            prompts[source].append(Prompt(box.name, pixels))
-    plan.prompts = {source: prompts[source] for source in sources.values() if source in prompts}
+            prompts[source].append(PlacedBox(box, pixels, _runs_past(box, source, point_size)))
+    plan.boxes = {source: prompts[source] for source in sources.values() if source in prompts}
     plan.notes += [f"{source.path} {note}." for source in sources.values() for note in source.notes]
     if any(len(box.points) == 1 for box in boxes):
         plan.notes.append(f"Point contacts get boxes of {point_size:g} m (point_size=).")
@@ -67,11 +80,11 @@ def make_plan(
 
 
 def _candidates(
-    paths: list[Path], boxes: list[Box], notes: list[str]
-) -> list[tuple[Box, list[Path]]]:
+    paths: list[Path], boxes: list[Annotation], notes: list[str]
+) -> list[tuple[Annotation, list[Path]]]:
     """Each box with the inputs that it may lie on."""
     references = {box.image for box in boxes} - {""}
-    if len(paths) == len(references) == 1 and boxes[0].is_lone_yolo:
+    if len(paths) == len(references) == 1 and boxes[0].fits_any_name:
         return [(box, paths) for box in boxes]  # one YOLO file for one image, whatever its name
     named = {**_match_names(references, paths), "": paths}
     for box in boxes:
@@ -134,7 +147,7 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _locate(box: Box, sources: list[Source], point_size: float) -> dict[Source, np.ndarray]:
+def _locate(box: Annotation, sources: list[Source], point_size: float) -> dict[Source, np.ndarray]:
     """The box in each input that holds its centre; failing that, in each that it overlaps."""
     centred, overlapped = {}, {}
     for source in sources:
@@ -146,7 +159,12 @@ def _locate(box: Box, sources: list[Source], point_size: float) -> dict[Source, 
     return centred or overlapped
 
 
-def _to_pixels(box: Box, source: Source, point_size: float) -> np.ndarray | None:
+def _runs_past(box: Annotation, source: Source, point_size: float) -> bool:
+    pixels = _to_pixels(box, source, point_size)
+    return pixels is not None and bool((pixels < 0).any() or (pixels > source.shape[::-1]).any())
+
+
+def _to_pixels(box: Annotation, source: Source, point_size: float) -> np.ndarray | None:
     """None for a map box on an input that is not on the map."""
     if box.crs is None:
         return _checked_pixels(box, source)
@@ -159,7 +177,7 @@ def _to_pixels(box: Box, source: Source, point_size: float) -> np.ndarray | None
     return source.placement.to_pixels(reproject(points, crs, source.placement.crs))
 
 
-def _checked_pixels(box: Box, source: Source) -> np.ndarray:
+def _checked_pixels(box: Annotation, source: Source) -> np.ndarray:
     height, width = source.shape
     if box.drawn_on not in (None, source.shape) and box.drawn_on:
         raise UserError(
@@ -175,7 +193,7 @@ def _checked_pixels(box: Box, source: Source) -> np.ndarray:
     return pixels
 
 
-def _why_nowhere(box: Box, sources: list[Source], point_size: float) -> str:
+def _why_nowhere(box: Annotation, sources: list[Source], point_size: float) -> str:
     where = str(sources[0].path) if len(sources) == 1 else "every input"
     is_mapped = any(source.placement and source.placement.crs for source in sources)
     if box.crs is None:

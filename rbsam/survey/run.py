@@ -43,13 +43,13 @@ def segment_survey(
 
     A file that turns out unreadable joins `plan.failures`, and the others go on.
     """
-    names = output_names([source.path for source in plan.prompts], root)
-    masks = {s: folder / "masks" / f"{names[s.path]}{mask_suffix(s)}" for s in plan.prompts}
+    names = output_names([source.path for source in plan.boxes], root)
+    masks = {s: folder / "masks" / f"{names[s.path]}{mask_suffix(s)}" for s in plan.boxes}
     overlays = {
         source: [
             folder / "overlays" / f"{names[source.path]}-{n + 1}.png" for n in range(len(prompts))
         ]
-        for source, prompts in plan.prompts.items()
+        for source, prompts in plan.boxes.items()
     }
     pictures = [path for paths in overlays.values() for path in paths]
     tables = [folder / name for name in TABLES]
@@ -58,7 +58,7 @@ def segment_survey(
     targets: list[Target] = []
     progress = tqdm(total=len(pictures), desc="Outlining", unit="box", disable=None, leave=False)
     try:
-        for source, prompts in plan.prompts.items():
+        for source, prompts in plan.boxes.items():
             first = len(targets)
             image = relative_name(source.path, root).as_posix().encode(errors="replace").decode()
             try:
@@ -67,7 +67,9 @@ def segment_survey(
                         outline = outline_box(source, prompt.box, outliner, margin)
                         write_overlay(overlay, outline)
                         targets.append(
-                            measure(outline, source.placement, image, number, prompt.name)
+                            measure(
+                                outline, source.placement, image, number, prompt.annotation.name
+                            )
                         )
                         progress.update()
             except UserError as error:

@@ -10,7 +10,8 @@ import shapely
 from affine import Affine
 from survey.samples import BOX, seabed, write_tiff
 
-from rbsam.data.boxes.files import Box, inline_box, read_boxes
+from rbsam.data.boxes.annotation import Annotation
+from rbsam.data.boxes.files import inline_box, read_boxes
 from rbsam.data.geodesy import WGS84, parse_crs, reproject
 from rbsam.errors import UserError
 from rbsam.survey.inputs import InputOptions
@@ -43,7 +44,7 @@ def place(tmp_path, boxes, names=("a.tif",)):
     plan = make_plan([tmp_path / name for name in names], boxes, InputOptions())
     return {
         source.path.relative_to(tmp_path).as_posix(): [tuple(p.box.round(1)) for p in prompts]
-        for source, prompts in plan.prompts.items()
+        for source, prompts in plan.boxes.items()
     }
 
 
@@ -133,7 +134,7 @@ def test_a_yolo_data_set(tmp_path):
 
 
 def naming(*images):
-    return [Box("box 1", np.reshape(BOX, (2, 2)), image=image) for image in images]
+    return [Annotation("box 1", np.reshape(BOX, (2, 2)), image=image) for image in images]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from affine import Affine
 from PIL import Image
 from survey.samples import BOX, GEOD, UTM, bright, filled, metres_from, run, seabed, write_tiff
 
-from rbsam.data.boxes.files import Box, inline_box
+from rbsam.data.boxes.annotation import Annotation
+from rbsam.data.boxes.files import inline_box
 from rbsam.errors import UserError
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.plan import make_plan
@@ -25,7 +26,7 @@ BOXES = [inline_box(BOX)]
 
 
 def on(image, box=BOX, name=""):
-    return Box("box", np.reshape(box, (2, 2)), name, image)
+    return Annotation("box", np.reshape(box, (2, 2)), name, image)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_a_known_hull_in_any_crs(tmp_path, crs, centre, pixel, turn):
     angle = np.radians(azimuth - 70)
     hull = (abs(distance * np.cos(angle)) < 12) & (abs(distance * np.sin(angle)) < 3)
     pixels = np.where(hull, 255, 30).reshape(500, 500).astype(np.uint8)
-    contact = Box("contact", np.array([centre]), crs=pyproj.CRS(4326))
+    contact = Annotation("contact", np.array([centre]), crs=pyproj.CRS(4326))
 
     (target,), _ = run(write_tiff(tmp_path / "a.tif", pixels, transform, crs), [contact], tmp_path)
 

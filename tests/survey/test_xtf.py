@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from survey.samples import bright, filled, lonlat, metres_from, run, write_xtf
 
-from rbsam.data.boxes.files import Box, inline_box
+from rbsam.data.boxes.annotation import Annotation
+from rbsam.data.boxes.files import inline_box
 from rbsam.data.geodesy import WGS84, reproject
 from rbsam.errors import UserError
 from rbsam.outline.window import outline_box
@@ -139,14 +140,14 @@ def test_headings_either_side_of_north(tmp_path):
 def test_map_boxes_find_their_pings(tmp_path):
     path = write_xtf(tmp_path / "a.xtf")
     corners = np.array([lonlat(along, across) for along in (19, 31) for across in (-18, -22)])
-    (target,), _ = run(path, [Box("box", corners, crs=WGS84)], tmp_path)
+    (target,), _ = run(path, [Annotation("box", corners, crs=WGS84)], tmp_path)
     box = [target.fields[key] for key in ("x_min", "y_min", "x_max", "y_max")]
     assert box == pytest.approx(
         [400 - np.hypot(220, 80), 76, 400 - np.hypot(180, 80), 124], abs=0.1
     )
     for far in (lonlat(25, 90), lonlat(-40, 10)):
         with pytest.raises(UserError, match="outside"):
-            run(path, [Box("box", np.array([far]), crs=WGS84)], tmp_path)
+            run(path, [Annotation("box", np.array([far]), crs=WGS84)], tmp_path)
 
 
 def test_the_waterfall(tmp_path, monkeypatch):
@@ -246,9 +247,9 @@ def test_the_scotsman(shared):
 
 
 def test_a_contact_near_the_track_stays_on_its_side(tmp_path):
-    contact = Box("contact", np.array([lonlat(25, 10)]), crs=WGS84)  # its box is 30 m wide
+    contact = Annotation("contact", np.array([lonlat(25, 10)]), crs=WGS84)  # its box is 30 m wide
     _, plan = run(write_xtf(tmp_path / "a.xtf"), [contact], tmp_path / "out")
-    [[prompt]] = plan.prompts.values()
+    [[prompt]] = plan.boxes.values()
     assert prompt.box[[0, 2]] == pytest.approx(400 + 10 * np.hypot([0, 25], 8), abs=1)
 
 

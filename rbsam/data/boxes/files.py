@@ -4,8 +4,8 @@ import glob
 import json
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 import pyproj
 import shapely
 
+from rbsam.data.boxes.annotation import Annotation, rectangle
 from rbsam.data.boxes.tables import read_table
 from rbsam.data.files import walk
 from rbsam.data.geodesy import WGS84, parse_crs
@@ -28,36 +29,19 @@ LAYER_MAGIC = {".gpkg": b"SQLite format 3", ".shp": b"\0\0\x27\x0a"}
 NAME_FIELDS = ("name", "label", "contact", "id")
 
 
-@dataclass(frozen=True)
-class Box:
-    """A prompt as it was given: the box is the one around `points`, in the input's pixels."""
-
-    origin: str  # where the user finds it, for messages
-    points: np.ndarray  # (N, 2) x, y; a single point is a contact
-    name: str = ""
-    image: str = ""
-    crs: pyproj.CRS | None = None  # None for pixels
-    is_relative: bool = False  # in fractions of the image's width and height
-    drawn_on: Shape | None = None  # the size of the image, where the file records it
-    is_lone_yolo: bool = False  # from a YOLO file that was named by itself, not by its folder
-
-    def __str__(self) -> str:
-        return f"{self.origin} ({self.name})" if self.name else self.origin
-
-
-def inline_box(corners: Any, crs: pyproj.CRS | None = None) -> Box:
+def inline_box(corners: Any, crs: pyproj.CRS | None = None) -> Annotation:
     """The box of the `box=` setting."""
     try:
-        return Box(f"box={corners}", _rectangle(np.array(corners, float).reshape(4)), crs=crs)
+        return Annotation(f"box={corners}", rectangle(np.array(corners, float).reshape(4)), crs=crs)
     except (TypeError, ValueError):
         raise UserError(f"box={corners} must be [x_min,y_min,x_max,y_max].") from None
 
 
-def read_boxes(path: Path, crs: pyproj.CRS | None = None) -> list[Box]:
+def read_boxes(path: Path, crs: pyproj.CRS | None = None) -> list[Annotation]:
     """The boxes in a file, or in a folder of label files. `crs` overrides what they say."""
     if not path.exists():
         raise UserError(f"boxes={path} does not exist.")
-    boxes: list[Box] = []
+    boxes: list[Annotation] = []
     for file in _label_files(path) if path.is_dir() else [path]:
         image = file.relative_to(path if path.is_dir() else path.parent).with_suffix("").as_posix()
         try:
@@ -66,7 +50,7 @@ def read_boxes(path: Path, crs: pyproj.CRS | None = None) -> list[Box]:
                     raise ValueError(f"the limit is {MAX_BOXES:,} boxes")
                 if not np.isfinite(box.points).all():
                     raise UserError(f"{box} has a coordinate that is not a number.")
-                boxes.append(replace(box, is_lone_yolo=box.is_relative and file == path))
+                boxes.append(replace(box, fits_any_name=box.is_relative and file == path))
         except KeyError as error:
             raise UserError(f"Cannot read boxes from {file}: an entry has no {error}.") from error
         except (OSError, ValueError, TypeError, AttributeError, RuntimeError) as error:
@@ -89,7 +73,7 @@ def _holds_shapes(path: Path) -> bool:
     return too_large or bool(re.search(rb'"(shapes|bbox|coordinates)"', path.read_bytes()))
 
 
-def _read_file(path: Path, image: str, crs: pyproj.CRS | None) -> Iterator[Box]:
+def _read_file(path: Path, image: str, crs: pyproj.CRS | None) -> Iterator[Annotation]:
     suffix = path.suffix.lower()
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
@@ -111,21 +95,16 @@ def _read_file(path: Path, image: str, crs: pyproj.CRS | None) -> Iterator[Box]:
     return boxes
 
 
-def _rectangle(corners: Sequence[float] | np.ndarray) -> np.ndarray:
-    x0, y0, x1, y1 = corners
-    return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], float)
-
-
-def _table(path: Path, crs: pyproj.CRS | None) -> Iterator[Box]:
+def _table(path: Path, crs: pyproj.CRS | None) -> Iterator[Annotation]:
     rows, in_degrees = read_table(path)
     for number, (values, name, image) in enumerate(rows, 1):
-        points = _rectangle(values) if len(values) == 4 else np.array([values])
-        yield Box(
+        points = rectangle(values) if len(values) == 4 else np.array([values])
+        yield Annotation(
             f"{path}, box {number}", points, name, image, crs or (WGS84 if in_degrees else None)
         )
 
 
-def _coco(path: Path, document: Any) -> Iterator[Box]:
+def _coco(path: Path, document: Any) -> Iterator[Annotation]:
     """A COCO data set, or a detector's list of results, whose image_id is then the file's stem."""
     if isinstance(document, list):
         document = {"annotations": document}
@@ -134,12 +113,12 @@ def _coco(path: Path, document: Any) -> Iterator[Box]:
     for number, entry in enumerate(document["annotations"], 1):
         image = images.get(entry["image_id"], {"file_name": entry["image_id"]})
         x, y, width, height = map(float, entry["bbox"])
-        corners = _rectangle((x, y, x + width, y + height))
+        corners = rectangle((x, y, x + width, y + height))
         attributes = entry.get("attributes")
         if isinstance(attributes, dict) and (degrees := attributes.get("rotation")):  # CVAT's
             cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
             corners = corners.mean(0) + (corners - corners.mean(0)) @ [[cos, sin], [-sin, cos]]
-        yield Box(
+        yield Annotation(
             f"{path}, annotation {entry.get('id', number)}",
             corners,
             str(names.get(entry.get("category_id"), "")),
@@ -148,7 +127,7 @@ def _coco(path: Path, document: Any) -> Iterator[Box]:
         )
 
 
-def _labelme(path: Path, document: dict, image: str) -> Iterator[Box]:
+def _labelme(path: Path, document: dict, image: str) -> Iterator[Annotation]:
     # imagePath is relative to the label file, whose own folders tell namesakes apart.
     image = str(Path(image).parent / (document.get("imagePath") or path.stem))
     size = _size(document.get("imageHeight"), document.get("imageWidth"))
@@ -158,7 +137,9 @@ def _labelme(path: Path, document: dict, image: str) -> Iterator[Box]:
             centre, rim = points
             points = centre + np.hypot(*(rim - centre)) * np.array([[-1], [1]])
         if len(points):
-            yield Box(f"{path}, shape {number}", points, str(shape["label"]), image, drawn_on=size)
+            yield Annotation(
+                f"{path}, shape {number}", points, str(shape["label"]), image, drawn_on=size
+            )
 
 
 def _size(height: Any, width: Any) -> Shape | None:
@@ -172,7 +153,7 @@ def _is_yolo(path: Path) -> bool:
         return bool(re.match(r"\s*\d+(\.0*)?([ \t]+[-+.\deE]+){2}", file.read(256)))
 
 
-def _yolo(path: Path, image: str) -> Iterator[Box]:
+def _yolo(path: Path, image: str) -> Iterator[Annotation]:
     """Lines of a class, then a centre and size or a polygon, and perhaps a confidence."""
     classes = path.with_name("classes.txt")
     names = dict(enumerate(classes.read_text("utf-8-sig").splitlines())) if classes.exists() else {}
@@ -186,10 +167,10 @@ def _yolo(path: Path, image: str) -> Iterator[Box]:
         if len(points) == 2:
             points = points[0] + points[1] * np.array([[-0.5], [0.5]])
         name = names.get(int(category), "").strip()
-        yield Box(f"{path}, line {number}", points, name, image, is_relative=True)
+        yield Annotation(f"{path}, line {number}", points, name, image, is_relative=True)
 
 
-def _geojson(path: Path, document: dict, crs: pyproj.CRS | None) -> Iterator[Box]:
+def _geojson(path: Path, document: dict, crs: pyproj.CRS | None) -> Iterator[Annotation]:
     declared = (document.get("crs") or {}).get("properties", {}).get("name")
     crs = crs or (parse_crs(declared, str(path)) if declared else WGS84)
     for number, feature in enumerate(document.get("features", [document]), 1):
@@ -202,7 +183,7 @@ def _geojson(path: Path, document: dict, crs: pyproj.CRS | None) -> Iterator[Box
         )
 
 
-def _layers(path: Path, crs: pyproj.CRS | None) -> Iterator[Box]:
+def _layers(path: Path, crs: pyproj.CRS | None) -> Iterator[Annotation]:
     import pyogrio.raw
 
     magic = LAYER_MAGIC[path.suffix.lower()]
@@ -225,12 +206,12 @@ def _layers(path: Path, crs: pyproj.CRS | None) -> Iterator[Box]:
                 yield from _feature(f"{path}, {layer} feature {number}", shape, fields, layer_crs)
 
 
-def _feature(origin: str, shape: Any, fields: dict, crs: pyproj.CRS) -> Iterator[Box]:
+def _feature(origin: str, shape: Any, fields: dict, crs: pyproj.CRS) -> Iterator[Annotation]:
     if shape is None or shape.is_empty:
         return
     text = {key.lower(): str(value) for key, value in fields.items() if value == value is not None}
     name = next((text[key] for key in NAME_FIELDS if text.get(key)), "")
-    box = Box(origin, shapely.get_coordinates(shape), name, text.get("image", ""), crs)
+    box = Annotation(origin, shapely.get_coordinates(shape), name, text.get("image", ""), crs)
     if shape.geom_type == "MultiPoint":
         yield from (replace(box, points=point[None]) for point in box.points)
     else:
