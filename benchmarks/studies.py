@@ -20,9 +20,11 @@ from rbsam.data.prompts import STANDARD_PROMPTS, make_target
 from rbsam.data.samples import Sample
 from rbsam.gtee.score import Score, select
 from rbsam.jobs.report_evidence import changes
-from rbsam.measure.base import Lab, Pixels
+from rbsam.measure.base import Lab
 from rbsam.measure.cost import Timing
-from rbsam.measure.counts import Labelled, MeasureCounts
+from rbsam.measure.counts import MeasureCounts
+from rbsam.measure.identity import Pixels
+from rbsam.measure.labelled import LabelledImage
 from rbsam.report.contents import build_report
 from rbsam.report.evidence import Backbone, Comparator, Evidence, Missing
 from rbsam.report.page import write_report
@@ -99,7 +101,7 @@ def stored_masks(folder: Path, targets: int) -> MeasureCounts:
 
     target, masks = make_target(1, ragged()), [rle.encode(ragged()) for _ in range(2)]
     images = [
-        Labelled(Sample(str(i), None), 0, Pixels(f"{i:x}", (1024, 1024)), [target])
+        LabelledImage(Sample(str(i), None), 0, Pixels(f"{i:x}", (1024, 1024)), [target])
         for i in range(targets)
     ]
     lab = Lab(Store(folder), Checkpoint("vit_b", folder, "synthetic", 12, 768))

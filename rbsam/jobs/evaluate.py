@@ -21,7 +21,7 @@ from rbsam.jobs.settings import SETTINGS
 from rbsam.measure.adapters import unseen_by
 from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
-from rbsam.measure.counts import Labelled, read_labelled
+from rbsam.measure.labelled import LabelledImage, read_labelled
 from rbsam.outline.views import as_views
 from rbsam.report.overlays import comparison
 from rbsam.report.studies.accuracy import Interval, accuracy, cautions, differences, iou
@@ -58,7 +58,9 @@ def run(run: Run) -> Result:
     return score(run, lab, dataset, images, repeats, image_size, adapter, notes)
 
 
-def held_out(images: Sequence[Labelled], trained: Provenance) -> tuple[list[Labelled], list[str]]:
+def held_out(
+    images: Sequence[LabelledImage], trained: Provenance
+) -> tuple[list[LabelledImage], list[str]]:
     """The images that an adapter has not seen, and a note on the rest."""
     unseen = unseen_by(trained, images)
     if not any(image.targets for image in unseen):
@@ -75,7 +77,7 @@ def score(
     run: Run,
     lab: Lab,
     dataset: Dataset,
-    images: Sequence[Labelled],
+    images: Sequence[LabelledImage],
     repeats: Sequence[Repeat],
     image_size: int,
     adapter: Adapter | None = None,

@@ -12,7 +12,7 @@ from rbsam.jobs.run import Result, Run
 from rbsam.jobs.settings import ZEROED
 from rbsam.measure.base import Measurement
 from rbsam.measure.cost import PAPER, SHORT, work_left
-from rbsam.measure.counts import read_labelled
+from rbsam.measure.labelled import read_labelled
 from rbsam.report.contents import Report, build_report
 from rbsam.report.evidence import Evidence, Missing
 from rbsam.report.on_selection import CONSTANTS, constants_of

@@ -19,7 +19,8 @@ from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.cost import MeasureCost, MeasureTwice, Timing
-from rbsam.measure.counts import Labelled, MeasureCounts
+from rbsam.measure.counts import MeasureCounts
+from rbsam.measure.labelled import LabelledImage
 from rbsam.tables import Components, Counts
 
 BACKBONES = ("vit_b", "vit_l", "vit_h")
@@ -47,7 +48,7 @@ class Shelf:
     lab: Lab
     score: Score
     dataset: Dataset
-    images: Sequence[Labelled]  # none, for a folder without masks
+    images: Sequence[LabelledImage]  # none, for a folder without masks
 
     @property
     def has_targets(self) -> bool:

@@ -18,7 +18,8 @@ from rbsam.jobs.parts import as_path, named_repeats, open_lab, provenance, refer
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.selecting import choose_repeat, verdict
 from rbsam.jobs.settings import SINGLE_PASS
-from rbsam.measure.base import Lab, identify
+from rbsam.measure.base import Lab
+from rbsam.measure.identity import identify
 from rbsam.outline.views import as_views
 from rbsam.outline.window import margin_for
 from rbsam.report.terminal import text_table

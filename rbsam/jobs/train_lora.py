@@ -9,7 +9,7 @@ from rbsam.jobs.evaluate import held_out, score
 from rbsam.jobs.parts import as_path, load_dataset, named_repeats, open_lab
 from rbsam.jobs.run import Result, Run
 from rbsam.measure.adapters import keep_adapter
-from rbsam.measure.counts import read_labelled
+from rbsam.measure.labelled import read_labelled
 
 
 def run(run: Run) -> Result:

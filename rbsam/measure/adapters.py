@@ -6,19 +6,19 @@ from pathlib import Path
 
 from rbsam.backbones.adapter import Adapter, Provenance, open_adapter
 from rbsam.measure.base import Lab
-from rbsam.measure.counts import Labelled
+from rbsam.measure.labelled import LabelledImage
 from rbsam.store import digest
 from rbsam.writing import atomic_write
 
 
-def unseen_by(trained: Provenance, images: Sequence[Labelled]) -> list[Labelled]:
+def unseen_by(trained: Provenance, images: Sequence[LabelledImage]) -> list[LabelledImage]:
     """The images that an adapter did not train or validate on, nor on their groups."""
     seen, groups = set(trained.images), set(trained.groups)
     groups |= {i.sample.group for i in images if i.sample.group and i.pixels.digest in seen}
     return [i for i in images if i.pixels.digest not in seen and i.sample.group not in groups]
 
 
-def keep_adapter(lab: Lab, images: Sequence[Labelled], fold: int, adapter: Adapter) -> None:
+def keep_adapter(lab: Lab, images: Sequence[LabelledImage], fold: int, adapter: Adapter) -> None:
     """Make `adapter` the comparator for `fold` of the data set `images`.
 
     A quick trial does not displace one that was trained for longer or on larger inputs.
@@ -31,12 +31,12 @@ def keep_adapter(lab: Lab, images: Sequence[Labelled], fold: int, adapter: Adapt
         shutil.copyfile(adapter.path, scratch)
 
 
-def kept_adapters(lab: Lab, images: Sequence[Labelled]) -> dict[int, Adapter]:
+def kept_adapters(lab: Lab, images: Sequence[LabelledImage]) -> dict[int, Adapter]:
     """The adapters trained for this data set and these weights, by the fold that each held out."""
     paths = sorted(_folder(lab, images).glob("*.safetensors"))
     return {int(path.stem): open_adapter(path, lab.checkpoint) for path in paths}
 
 
-def _folder(lab: Lab, images: Sequence[Labelled]) -> Path:
+def _folder(lab: Lab, images: Sequence[LabelledImage]) -> Path:
     data = sorted((i.pixels.digest, i.fold, [t.mask for t in i.targets]) for i in images)
     return lab.store.root.parent / "adapters" / digest(lab.checkpoint.digest, data)

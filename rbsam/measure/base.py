@@ -1,17 +1,12 @@
 """What the two measurements share: look up first, choose a device last."""
 
-import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-import numpy as np
-
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.backbones.repeats import Repeat
-from rbsam.data.samples import Sample
 from rbsam.errors import UserError
 from rbsam.store import Store
 
@@ -19,11 +14,9 @@ if TYPE_CHECKING:
     from rbsam.measure.frozen import FrozenRBSam
 
 PRECISIONS = ("fp32", "fp16", "bf16")  # in order of preference
-READERS = 2  # threads that decode images; each holds one in memory
 
 Table = TypeVar("Table")
 Task = TypeVar("Task")
-Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -34,45 +27,6 @@ class Lab:
     checkpoint: Checkpoint
     trainer: Mapping[str, Any] = field(default_factory=dict)  # arguments of lightning.Trainer
     precision: str = "auto"
-
-
-@dataclass(frozen=True)
-class Pixels:
-    """What identifies an image, whatever its name and file format."""
-
-    digest: str
-    shape: tuple[int, int]
-
-
-def identify(store: Store, sample: Sample) -> Pixels:
-    """Read the whole image, so that a damaged one is found before any long work."""
-
-    def answer(grey: np.ndarray) -> tuple[str, tuple[int, ...]]:
-        content = hashlib.sha256(repr(grey.shape).encode())
-        content.update(np.ascontiguousarray(grey).data)
-        return content.hexdigest()[:32], grey.shape
-
-    digest, (height, width) = remember(store, "pixels, v1", answer, sample)
-    return Pixels(digest, (height, width))
-
-
-def remember(
-    store: Store, question: str, answer: Callable[[np.ndarray], Any], sample: Sample
-) -> Any:
-    """`answer` of a sample's pixels, which are read only if their file is new or has changed."""
-    if sample.path is None:
-        return answer(sample.grey())
-    question += f" of {sample.name}" if sample.reader else ""  # a tile of the file
-    return store.remember(sample.path, question, lambda: answer(sample.grey()))
-
-
-def in_threads(function: Callable[[Sample], Answer], samples: Sequence[Sample]) -> list[Answer]:
-    """`function` of each sample. Image decoders release the interpreter lock."""
-    pool = ThreadPoolExecutor(READERS)
-    try:
-        return list(pool.map(function, samples))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 class Measurement(ABC, Generic[Table, Task]):

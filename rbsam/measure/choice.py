@@ -12,8 +12,9 @@ from rbsam.data.samples import Sample
 from rbsam.gtee.race import race
 from rbsam.gtee.score import Score, Selection, select
 from rbsam.gtee.search import Search, search
-from rbsam.measure.base import Lab, in_threads, remember
+from rbsam.measure.base import Lab
 from rbsam.measure.components import REFERENCE_SIZE, MeasureComponents
+from rbsam.measure.identity import in_threads, remember
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from rbsam.backbones.repeats import SAM, Repeat
 from rbsam.data import rle
 from rbsam.data.prompts import Example, Prompt
 from rbsam.measure.base import Lab
-from rbsam.measure.counts import Labelled, MeasureCounts, MeasureFused
+from rbsam.measure.counts import MeasureCounts, MeasureFused
+from rbsam.measure.labelled import LabelledImage
 from rbsam.outline.views import Views
 from rbsam.tables import Counts
 
@@ -21,7 +22,7 @@ class Comparison:
     def __init__(
         self,
         lab: Lab,
-        images: Sequence[Labelled],
+        images: Sequence[LabelledImage],
         repeats: Sequence[Repeat],
         prompts: Sequence[Prompt],
         image_size: int,

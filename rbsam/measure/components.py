@@ -10,7 +10,8 @@ import numpy as np
 
 from rbsam.backbones.repeats import SAM, Extra, Repeat, extended, extras, label
 from rbsam.data.samples import Sample
-from rbsam.measure.base import Lab, Measurement, identify, in_threads
+from rbsam.measure.base import Lab, Measurement
+from rbsam.measure.identity import identify, in_threads
 from rbsam.store import digest
 from rbsam.tables import Components
 

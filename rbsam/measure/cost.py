@@ -10,7 +10,8 @@ import numpy as np
 from rbsam.backbones.repeats import SAM, Repeat, candidates, executions
 from rbsam.measure.base import Lab, Measurement
 from rbsam.measure.components import MeasureComponents
-from rbsam.measure.counts import CountsTask, Labelled
+from rbsam.measure.counts import CountsTask
+from rbsam.measure.labelled import LabelledImage
 from rbsam.store import digest
 from rbsam.tables import Components
 
@@ -65,12 +66,12 @@ class MeasureCost:
     """Selection against exhaustive evaluation, and SAM against one repeat, on the same images."""
 
     lab: Lab
-    labelled: Sequence[Labelled]
+    labelled: Sequence[LabelledImage]
     repeat: Repeat
     image_size: int
     reference_size: int  # the input size of selection
 
-    def images(self, protocol: Protocol) -> list[Labelled]:
+    def images(self, protocol: Protocol) -> list[LabelledImage]:
         """Distinct images with a target, in the order of their pixels' hashes."""
         distinct = {image.pixels.digest: image for image in self.labelled if image.targets}
         return [distinct[key] for key in sorted(distinct)[: protocol.images]]

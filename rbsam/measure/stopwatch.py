@@ -21,7 +21,8 @@ from rbsam.data.prompts import TIGHT
 from rbsam.measure.base import Lab, Measurement
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.cost import MeasureCost, Protocol, Timing, Work
-from rbsam.measure.counts import Labelled, MeasureCounts
+from rbsam.measure.counts import MeasureCounts
+from rbsam.measure.labelled import LabelledImage
 from rbsam.outline.predictor import Predictor
 from rbsam.store import Store
 
@@ -95,7 +96,7 @@ class Stopwatch:
         n = module.batch_size(module.device, len(measurement.repeats_of(tasks[0])))
         return module, [partial(step, tasks[i : i + n]) for i in range(0, len(tasks), n)]
 
-    def _outlining(self, images: Sequence[Labelled], repeat: Repeat, size: int) -> Procedure:
+    def _outlining(self, images: Sequence[LabelledImage], repeat: Repeat, size: int) -> Procedure:
         predictor = self._predictor(repeat, size)
         inputs = [(image.sample.grey(), np.array(image.targets[0].box)) for image in images]
         return predictor.model, [partial(predictor.outline, *one) for one in inputs]

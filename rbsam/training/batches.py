@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from rbsam.backbones.rbsam import fit, fitted_shape
 from rbsam.data import rle
 from rbsam.data.augment import augment
-from rbsam.measure.counts import Labelled
+from rbsam.measure.labelled import LabelledImage
 
 
 class Item(NamedTuple):
@@ -28,7 +28,7 @@ class Item(NamedTuple):
 class Items(Dataset[Item]):
     """Augmented where there is a seed, and then the same for the same seed."""
 
-    images: Sequence[Labelled]
+    images: Sequence[LabelledImage]
     image_size: int
     seed: tuple[int, int] | None = None
 

@@ -19,7 +19,7 @@ from rbsam.backbones.rbsam import RBSam
 from rbsam.backbones.weights import load_sam
 from rbsam.data.prompts import Example
 from rbsam.errors import UserError
-from rbsam.measure.counts import Labelled
+from rbsam.measure.labelled import LabelledImage
 from rbsam.measure.scoring import pixel_counts
 from rbsam.report.tracking import Tracker
 from rbsam.store import digest
@@ -86,8 +86,8 @@ class SonarSamLoRA(LightningModule):
         weights: Path,
         provenance: Provenance,
         recipe: Recipe,
-        train: Sequence[Labelled],
-        val: Sequence[Labelled],
+        train: Sequence[LabelledImage],
+        val: Sequence[LabelledImage],
         adapter_path: Path,
         tracker: Tracker,
     ) -> None:

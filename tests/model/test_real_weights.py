@@ -15,7 +15,8 @@ from rbsam.data.samples import Dataset
 from rbsam.gtee.score import Score, select
 from rbsam.measure.base import Lab
 from rbsam.measure.components import MeasureComponents
-from rbsam.measure.counts import MeasureCounts, read_labelled
+from rbsam.measure.counts import MeasureCounts
+from rbsam.measure.labelled import read_labelled
 from rbsam.store import Store
 from rbsam.tables import Components
 
