@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.backbones.repeats import Repeat, as_repeat, label
 from rbsam.errors import UserError
-from rbsam.writing import atomic_write
+from rbsam.writing import write_bytes
 
 FORMAT_VERSION = 1
 
@@ -58,8 +58,7 @@ class Adapter:
 def write_adapter(path: Path, tensors: dict[str, np.ndarray], provenance: Provenance) -> None:
     """Save trained parameters; an earlier file stays until the new one is whole."""
     header = json.dumps({"version": FORMAT_VERSION, **asdict(provenance)})
-    with atomic_write(path) as scratch:
-        save_file(tensors, scratch, metadata={"rbsam": header})
+    write_bytes(path, save(tensors, metadata={"rbsam": header}))
 
 
 def open_adapter(path: Path, checkpoint: Checkpoint) -> Adapter:
