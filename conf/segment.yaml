@@ -12,6 +12,8 @@ defaults:
 input: null  # a file, or a folder of them
 input_crs: null  # such as EPSG:32619, for world files and projected XTF navigation that lack one
 pixel_size: null  # metres, or [across,down], for pictures that are not georeferenced
+band: null  # the band of a picture that holds the echoes, from 1; null is its luminance, or band 1
+polarity: normal  # or inverted, for a sonar that draws echoes dark
 
 box: null  # [x_min,y_min,x_max,y_max]
 boxes: null  # or CSV, COCO, LabelMe, YOLO, GeoJSON, GeoPackage, shapefile; or a folder of labels

@@ -26,7 +26,11 @@ Describe = Callable[[Path, PurePosixPath], dict[str, str]]
 
 
 def folder_samples(
-    root: Path, table: Path | None = None, pattern: str | None = None
+    root: Path,
+    table: Path | None = None,
+    pattern: str | None = None,
+    band: int | None = None,
+    polarity: str = "normal",
 ) -> list[Sample]:
     """The images below `root`. Site and group come from `table` or from `pattern`."""
     if table and pattern:

@@ -40,8 +40,14 @@ class Dataset:
     name: str
     samples: Sequence[Sample]
     classes: bool = False  # each mask value is a target of its own
-    folds_by: str = "group"
+    folds_by: str = "auto"  # "site" or "group"; "auto" is by site where there are two or more
     simulated: bool = False
+
+    def __post_init__(self) -> None:
+        if self.folds_by == "auto":
+            sites = {sample.site for sample in self.samples}
+            by_site = self.has_sites and len(sites) > 1
+            object.__setattr__(self, "folds_by", "site" if by_site else "group")
 
     @property
     def has_masks(self) -> bool:

@@ -29,6 +29,19 @@ class Window(NamedTuple):
         """Its rows and columns, for indexing."""
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
 
+    def overlap(self, other: "Window") -> "Window | None":
+        """The pixels that both windows hold, or None if there are none."""
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom = min(self.top + self.height, other.top + other.height)
+        right = min(self.left + self.width, other.left + other.width)
+        if bottom <= top or right <= left:
+            return None
+        return Window(top, left, bottom - top, right - left)
+
+    def relative_to(self, other: "Window") -> "Window":
+        """This window, counted from the top left corner of `other`."""
+        return self._replace(top=self.top - other.top, left=self.left - other.left)
+
 
 class Placement(Protocol):
     """Pixels to the ground and back. Points are (N, 2) x, y; (0, 0) is a pixel's outer corner."""
@@ -44,8 +57,25 @@ class Placement(Protocol):
         """Where the points of one shape are seen: outside the input, or NaN, if they are not."""
 
 
+class InputFile(NamedTuple):
+    """One of the user's files, and its place in the source that shows it.
+
+    A file on its own is its own `source`, and fills it. Adjoining mosaic tiles share one
+    `source`. The pixel x, y of the file is the pixel x + window.left, y + window.top of `source`.
+    """
+
+    file: "Source"  # the file alone: its path, shape, placement and notes
+    source: "Source"  # the file together with any tiles that adjoin it: outline boxes on this
+    window: Window  # the file's rectangle in the pixels of `source`
+
+
 class Source(AbstractContextManager):
-    """One input. It holds files and pixels only from a read to the end of its `with` block."""
+    """One input: a picture, a sonar line, or adjoining mosaic tiles that act as one raster.
+
+    It holds files and pixels only from a read to the end of its `with` block. Results belong to
+    the user's files: name a target after `file_at` its box's centre, give its pixel coordinates
+    relative to that file's window, and draw it in the mask of each file in `files_in` its bounds.
+    """
 
     path: Path
     shape: Shape
@@ -55,6 +85,22 @@ class Source(AbstractContextManager):
     @abstractmethod
     def read(self, window: Window, shape: Shape) -> np.ndarray:
         """The window as uint8 grey, at full size or thinned to about `shape`."""
+
+    def has_data(self, window: Window, shape: Shape) -> np.ndarray:
+        """Bool, of the shape that `read` gives: False where the input holds no data."""
+        return self.read(window, shape) != 0
+
+    def files_in(self, window: Window) -> list[InputFile]:
+        """The files that hold a part of the window. Only a mosaic of tiles has more than one."""
+        return [InputFile(self, self, Window(0, 0, *self.shape))]
+
+    def file_at(self, x: float, y: float) -> InputFile:
+        """The file that holds a pixel position, or else the nearest file."""
+        return InputFile(self, self, Window(0, 0, *self.shape))
+
+    def covers(self, window: Window) -> bool:
+        """Whether any file holds a part of the window. A mosaic of tiles may have holes."""
+        return window.overlap(Window(0, 0, *self.shape)) is not None
 
     def stretch(self, row: float) -> float:
         """The factor by which the rows around this one are stretched for the model."""

@@ -52,7 +52,7 @@ def load_dataset(run: Run) -> Dataset:
         run.say(compare_with_paper(samples))
         dataset = Dataset("AI4Shipwrecks", samples)
     elif root := as_path(data.root):
-        samples = folder_samples(root, as_path(data.table), data.pattern)
+        samples = folder_samples(root, as_path(data.table), data.pattern, data.band, data.polarity)
         if not any(sample.mask for sample in samples):
             samples = [tile for s in samples for tile in reference_samples(Store(cache_dir), s)]
         if not samples:

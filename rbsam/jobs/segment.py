@@ -101,6 +101,8 @@ def _input_options(cfg: DictConfig) -> InputOptions:
         None if cfg.input_crs is None else parse_crs(cfg.input_crs, "input_crs"),
         cfg.pixel_size and tuple(np.broadcast_to(cfg.pixel_size, 2)),
         XtfOptions(**cfg.xtf),
+        cfg.band,
+        cfg.polarity,
     )
 
 

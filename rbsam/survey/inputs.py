@@ -1,5 +1,6 @@
 """Opens each of a survey's files by its format."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pyproj
 
 from rbsam.data.images import IMAGE_SUFFIXES
 from rbsam.data.rasters import Raster
-from rbsam.data.source import XTF_SUFFIX, Source
+from rbsam.data.source import XTF_SUFFIX, InputFile, Source, Window
+from rbsam.errors import UserError
 from rbsam.sonar.line import Line
 from rbsam.sonar.track import XtfOptions
 
@@ -21,6 +23,8 @@ class InputOptions:
     crs: pyproj.CRS | None = None
     pixel_size: tuple[float, float] | None = None  # metres across and down
     xtf: XtfOptions = field(default_factory=XtfOptions)
+    band: int | None = None  # of a picture, from 1; None takes its luminance, or else band 1
+    polarity: str = "normal"  # or "inverted", where pictures and lines draw echoes dark
 
 
 def open_source(path: Path, options: InputOptions | None = None) -> Source:
@@ -29,3 +33,34 @@ def open_source(path: Path, options: InputOptions | None = None) -> Source:
     if path.suffix.lower() == XTF_SUFFIX:
         return Line(path, options.crs, options.xtf)
     return Raster(path, options.crs, options.pixel_size)
+
+
+def open_inputs(
+    paths: Sequence[Path], options: InputOptions, wanted: Collection[Path] | None = None
+) -> tuple[dict[Path, InputFile], list[str]]:
+    """Open a survey's files, and join the mosaic tiles among them that adjoin.
+
+    Tiles that adjoin share one `InputFile.source`. So place a map box once on each *distinct*
+    source, and pass over a source unless it `covers` the box. Check a pixel box against
+    `InputFile.file.shape`, then move it by `InputFile.window`'s left and top onto the source.
+
+    Args:
+        paths: All of the survey's files.
+        options: What the user knows of them.
+        wanted: The files that boxes may lie on, if not all. Other files are opened only to look
+            for tiles that adjoin these.
+
+    Returns:
+        Each wanted file that can be read, in the order of `paths`, and an error message for each
+        that cannot.
+    """
+    wanted = set(paths if wanted is None else wanted)
+    opened, failures = {}, []
+    for path in paths:
+        if path in wanted:
+            try:
+                source = open_source(path, options)
+                opened[path] = InputFile(source, source, Window(0, 0, *source.shape))
+            except UserError as error:
+                failures.append(str(error))
+    return opened, failures
