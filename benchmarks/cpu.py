@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from harness import in_turns, show, vit_b_weights
+from harness import in_turns, show, vit_b
 from peers import cpu_peers, papers_procedure, products
 
 import rbsam
-from rbsam.backbones.encoder import Encoder
 from rbsam.backbones.repeats import SAM, candidates, route
+from rbsam.backbones.vit_model import VitEncoder
 from rbsam.backbones.weights import load_sam
 from rbsam.data.folder import folder_samples
 from rbsam.data.prompts import tight_box
@@ -31,8 +31,8 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     torch.set_grad_enabled(False)
-    vit = load_sam(vit_b_weights()).image_encoder
-    ours, peers, image = Encoder(vit), cpu_peers(vit), torch.randn(1, 3, 1024, 1024)
+    vit = load_sam(vit_b().path).image_encoder
+    ours, peers, image = VitEncoder(vit), cpu_peers(vit), torch.randn(1, 3, 1024, 1024)
     grey, mask = simulate_tile(0, 0, 0, 0, size=1024)
 
     embeddings = {}
@@ -62,7 +62,7 @@ if __name__ == "__main__":
             chosen = rbsam.select_block(paths, fast=True, device="cpu", cache_dir=empty)
         print(f"B{chosen.block}, after {len(chosen.q)} images")
 
-    graph = intensity_graph(torch.randint(256, (1, 256, 256)))
+    graph = intensity_graph(torch.randint(256, (1, 256, 256)), 16)
     stock = {"stock": partial(papers_procedure, vit, torch.randn(1, 3, 256, 256), graph)}
     for folder in options.folders:
         paths = [s.path for s in reference_pool(Dataset("", folder_samples(folder)), 100)]

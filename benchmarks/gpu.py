@@ -13,14 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import in_turns, show, vit_b_weights
+from harness import in_turns, show, vit_b
 from peers import papers_procedure
 
 from rbsam.backbones.devices import autocast, choose_precision
-from rbsam.backbones.lora import load_rbsam
-from rbsam.backbones.rbsam import RBSam
+from rbsam.backbones.loading import load_model
 from rbsam.data.simulate import simulate_tile
-from rbsam.gtee.energy import Graph, components, intensity_graph
+from rbsam.gtee.energy import Graph, Graphs, components, intensity_graph
 from rbsam.gtee.score import Score, select
 from rbsam.measure.frozen import GPU_PIXELS
 from rbsam.tables import Components
@@ -34,12 +33,12 @@ if __name__ == "__main__":
     options = parser.parse_args()
     torch.set_grad_enabled(False)
     device, half = options.device, choose_precision("auto", options.device)
-    model = load_rbsam(options.weights or vit_b_weights(), 1024).to(device)
+    model = load_model(vit_b(options.weights)).to(device)
     ours, vit = model.image_encoder, model.image_encoder.vit
     tiles = [simulate_tile(0, site, 0, 0, 256)[0] for site in range(options.images)]
     grey = torch.from_numpy(np.stack(tiles))
-    small = RBSam(model, 256).inputs(grey.to(device))
-    graph = Graph(*(weights.to(device) for weights in intensity_graph(grey)))
+    small = model.inputs(grey, 256)
+    graph = Graph(*(weights.to(device) for weights in intensity_graph(grey, 16)))
     large = torch.nn.functional.interpolate(small[: GPU_PIXELS // 1024**2], 1024, mode="bilinear")
     results = {}
 
@@ -59,13 +58,14 @@ if __name__ == "__main__":
 
     passes = {
         "stock": job("stock", "tf32", lambda: [vit(one) for one in large.split(1)]),
-        "rbsam": job("rbsam", half, lambda: [ours(large)]),
+        "rbsam": job("rbsam", half, lambda: [ours(large).terminal]),
     }
     show(f"{len(large)} images at 1024 px; the goal is 8x", in_turns(passes, options.rounds))
     error = (results["rbsam"] - results["stock"]).norm() / results["stock"].norm()
     print(f"Relative difference of the embeddings: {error:.1e}")
 
-    blocks, batches = range(ours.depth), in_batches(GPU_PIXELS // (ours.depth + 1) // 256**2)
+    blocks, together = range(ours.depth), GPU_PIXELS // (ours.depth + 1) // 256**2
+    batches = list(zip(small.split(together), map(Graphs, grey.split(together))))
     selections = {
         "stock": job(
             "stock", half, lambda: [papers_procedure(vit, *b)[None] for b in in_batches(1)]

@@ -8,16 +8,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from rbsam.backbones.checkpoints import find_checkpoint
+from rbsam.backbones.backbone import as_backbone
+from rbsam.backbones.checkpoints import Checkpoint, find_checkpoint
 from rbsam.locations import default_cache_dir
 from rbsam.report.terminal import text_table
 from rbsam.store import Store
 
 
-def vit_b_weights() -> Path:
+def vit_b(weights: Path | None = None) -> Checkpoint:
     """The real weights, downloaded if need be."""
     store = Store(default_cache_dir())
-    return find_checkpoint(store, "vit_b", "facebook/sam-vit-base", depth=12, width=768).path
+    return find_checkpoint(store, as_backbone("vit_b", weights))
 
 
 def in_turns(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:

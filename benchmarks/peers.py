@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 
 import torch
-from harness import vit_b_weights
+from harness import vit_b
 from segment_anything.modeling import ImageEncoderViT
 from torch import Tensor
 
-from rbsam.backbones.encoder import Encoder
+from rbsam.backbones.vit_model import VitEncoder
 from rbsam.gtee.energy import Graph, drift, energy, gain
 from rbsam.locations import default_cache_dir
 
@@ -33,7 +33,7 @@ def cpu_peers(vit: ImageEncoderViT) -> dict[str, Pass]:
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     exact = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
     compiled = openvino.Core().compile_model(graph, "CPU", exact)
-    sdpa = SamModel.from_pretrained(vit_b_weights().parent, attn_implementation="sdpa")
+    sdpa = SamModel.from_pretrained(vit_b().path.parent, attn_implementation="sdpa")
     return {
         "stock": vit,
         "transformers, SDPA": sdpa.get_image_embeddings,
@@ -44,13 +44,13 @@ def cpu_peers(vit: ImageEncoderViT) -> dict[str, Pass]:
 
 def papers_procedure(vit: ImageEncoderViT, image: Tensor, graph: Graph) -> Tensor:
     """One image's (block, [g_local, D, M]) on stock blocks: one prefix, the branches as a batch."""
-    x, local = Encoder(vit).embed(image), []
+    x, local = VitEncoder(vit).embed_patches(image), []
     for block in vit.blocks:
         x = block(x)
         U, R = x[:1], block(x[:1])
         local.append(torch.cat([gain(energy(U, graph), energy(R, graph)), drift(U, R)]))
         x = torch.cat([x, R])
-    E = energy(Encoder(vit).neck(x).permute(0, 2, 3, 1), graph)
+    E = energy(VitEncoder(vit).neck((x,)).terminal.permute(0, 2, 3, 1), graph)
     g_local, M = torch.stack(local).T
     return torch.stack([g_local, gain(E[0], E[1:]), M], dim=1)
 

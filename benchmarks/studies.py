@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from harness import in_turns
 
+from rbsam.backbones.backbone import as_backbone
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.data import rle
 from rbsam.data.prompts import STANDARD_PROMPTS, make_target
@@ -104,7 +105,7 @@ def stored_masks(folder: Path, targets: int) -> MeasureCounts:
         LabelledImage(Sample(str(i), None), 0, Pixels(f"{i:x}", (1024, 1024)), [target])
         for i in range(targets)
     ]
-    lab = Lab(Store(folder), Checkpoint("vit_b", folder, "synthetic", 12, 768))
+    lab = Lab(Store(folder), Checkpoint(as_backbone("vit_b"), folder, "synthetic"))
     pair = MeasureCounts(lab, images, [(), (1,)])
     for task in pair.read("fp32")[1]:
         rows = {key: {"counts": [[1, 0, 0]] * 2, "masks": masks} for key in task.rows}

@@ -6,20 +6,22 @@ python benchmarks/training.py [--rounds 1]
 import argparse
 from collections.abc import Callable
 
-from harness import in_new_process, in_turns, show, vit_b_weights
+from harness import in_new_process, in_turns, show, vit_b
 
 
 def contenders(gradients: dict) -> dict[str, Callable[[], None]]:
     """Steps that leave their gradients in `gradients`."""
     import torch
 
-    from rbsam.backbones.lora import add_lora, load_rbsam, trained_parameters
+    from rbsam.backbones.encoder import Embedding
+    from rbsam.backbones.loading import load_model
+    from rbsam.backbones.lora import add_lora, trained_parameters
     from rbsam.data.prompts import tight_box
     from rbsam.data.simulate import simulate_tile
     from rbsam.training.batches import Item
     from rbsam.training.lora import losses
 
-    model = load_rbsam(vit_b_weights(), 1024)
+    model = load_model(vit_b())
     add_lora(model, rank=4)
     trained = trained_parameters(model)
     for name, parameter in trained.items():
@@ -31,10 +33,10 @@ def contenders(gradients: dict) -> dict[str, Callable[[], None]]:
         torch.tensor(grey), torch.tensor(mask)[None].float(), torch.tensor([tight_box(mask)])
     )
 
-    def step(name: str, encoder: torch.nn.Module, checkpointing: bool = False) -> None:
+    def step(name: str, encoder: Callable, checkpointing: bool = False) -> None:
         model.image_encoder.checkpointing = checkpointing
         optimizer.zero_grad()
-        [embedding] = encoder(model.inputs([item.resized]))
+        embedding = encoder(model.inputs([item.resized], 1024))
         sum(losses(model, embedding, item, quality_loss=False).values()).backward()
         optimizer.step()
         gradients[name] = torch.cat(
@@ -42,7 +44,7 @@ def contenders(gradients: dict) -> dict[str, Callable[[], None]]:
         )
 
     return {
-        "stock": lambda: step("stock", model.image_encoder.vit),
+        "stock": lambda: step("stock", lambda images: Embedding(model.image_encoder.vit(images))),
         "rbsam": lambda: step("rbsam", model.image_encoder),
         "checkpointing": lambda: step("checkpointing", model.image_encoder, checkpointing=True),
     }

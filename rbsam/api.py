@@ -11,8 +11,9 @@ import yaml
 from numpy.typing import ArrayLike
 
 from rbsam.backbones.adapter import open_adapter
+from rbsam.backbones.backbone import Backbone, as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
-from rbsam.backbones.repeats import Extra, as_repeat
+from rbsam.backbones.repeats import Extra
 from rbsam.data.files import user_path
 from rbsam.data.images import to_grey
 from rbsam.data.samples import Sample
@@ -34,7 +35,7 @@ Image = ArrayLike | PathLike
 
 def select_block(
     images: Iterable[Image],
-    backbone: str = "vit_b",
+    backbone: str | Backbone = "vit_b",
     *,
     score: Score | None = None,
     robust: bool = False,
@@ -53,14 +54,15 @@ def select_block(
     samples = [_sample(index, image) for index, image in enumerate(images)]
     if not samples:
         raise UserError("select_block needs at least one image.")
-    lab, facts = _open_lab(backbone, weights, device, cache_dir)
-    score = score or Score(eps=facts["eps"], nu=facts["nu"], lam=facts["lam"])
+    backbone = as_backbone(backbone, weights)
+    lab = _open_lab(backbone, device, cache_dir)
+    score = score or Score(eps=backbone.eps, nu=backbone.nu, lam=backbone.lam)
     structured = _experiment("robust")["structured"] if robust else None
     return choose(lab, samples, Procedure(score, structured=structured, race=fast)).selection
 
 
 def load_predictor(
-    backbone: str = "vit_b",
+    backbone: str | Backbone = "vit_b",
     repeat: int | str | Sequence[Extra] | None = "paper",
     *,
     fast: bool = False,
@@ -80,12 +82,13 @@ def load_predictor(
 
     if fast and (image_size or adapter):
         raise UserError("fast=True sets its own input; leave out image_size and adapter.")
-    lab, facts = _open_lab(backbone, weights, device, cache_dir)
+    backbone = as_backbone(backbone, weights)
+    lab = _open_lab(backbone, device, cache_dir)
     trained = open_adapter(user_path(adapter), lab.checkpoint) if adapter else None
     if isinstance(repeat, str) and repeat == "paper":
-        repeat = trained.provenance.repeat if trained else facts["block"]
-    blocks = as_repeat(repeat, lab.checkpoint.depth)
-    predictor = Predictor.load(lab.checkpoint.path, blocks, image_size, trained, str(device))
+        repeat = trained.provenance.repeat if trained else backbone.block
+    blocks = lab.checkpoint.backbone.as_repeat(repeat)
+    predictor = Predictor.load(lab.checkpoint, blocks, image_size, trained, str(device))
     if not (image_size or trained):
         predictor.views = as_views(_experiment("fast" if fast else "best")["views"])
     return predictor
@@ -130,16 +133,6 @@ def _experiment(name: str) -> dict[str, Any]:
     return yaml.safe_load((ROOT / f"conf/experiment/{name}.yaml").read_text(encoding="utf-8"))
 
 
-def _open_lab(
-    backbone: str, weights: PathLike | None, device: str, cache_dir: PathLike | None
-) -> tuple[Lab, dict[str, Any]]:
-    """The lab, and the backbone's facts as conf/backbone has them."""
-    known = {path.stem: path for path in (ROOT / "conf" / "backbone").glob("*.yaml")}
-    if backbone not in known:
-        raise UserError(f"backbone must be one of {', '.join(sorted(known))}; got {backbone}.")
-    facts = yaml.safe_load(known[backbone].read_text(encoding="utf-8"))
+def _open_lab(backbone: Backbone, device: str, cache_dir: PathLike | None) -> Lab:
     store = Store(user_path(cache_dir) if cache_dir else default_cache_dir())
-    checkpoint = find_checkpoint(
-        store, backbone, facts["repo"], facts["depth"], facts["width"], weights
-    )
-    return Lab(store, checkpoint, {"accelerator": str(device)}), facts
+    return Lab(store, find_checkpoint(store, backbone), {"accelerator": str(device)})

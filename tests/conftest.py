@@ -62,13 +62,23 @@ def tiny(tiny_weights):
     return [f"backbone.weights={tiny_weights}", *sizes]
 
 
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tiny_weights):
+    """The tiny SAM for `load_model`, where no store is needed."""
+    from rbsam.backbones.checkpoints import find_checkpoint
+    from rbsam.backbones.vit import SamVit
+
+    backbone = SamVit(name="tiny", **TINY, weights=tiny_weights, block=1)
+    return find_checkpoint(Store(tiny_weights.parent), backbone)
+
+
 @pytest.fixture
-def lab(tmp_path, tiny_weights):
+def lab(tmp_path, tiny_checkpoint):
     from rbsam.backbones.checkpoints import find_checkpoint
     from rbsam.measure.base import Lab
 
     store = Store(tmp_path / "cache")
-    checkpoint = find_checkpoint(store, "tiny", "", **TINY, weights=tiny_weights)
+    checkpoint = find_checkpoint(store, tiny_checkpoint.backbone)
     return Lab(store, checkpoint, {"accelerator": "cpu"})
 
 

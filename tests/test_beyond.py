@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rbsam import select_block
-from rbsam.backbones.encoder import Encoder
 from rbsam.backbones.repeats import blocks_of, extended, extras, route, route_before
+from rbsam.backbones.vit_model import VitEncoder
 from rbsam.backbones.weights import load_sam
 from rbsam.data.images import read_grey, write_png
 from rbsam.data.simulate import simulate_tile
 from rbsam.data.structure import STRUCTURED, most_structured, structure
-from rbsam.gtee.energy import components, drift, energy, gain, intensity_graph
+from rbsam.gtee.energy import Graphs, components, drift, energy, gain, intensity_graph
 from rbsam.gtee.race import FIRST_ROUND, race
 from rbsam.gtee.score import Score, select
 from rbsam.gtee.search import search
@@ -150,10 +150,13 @@ def test_an_extension_inserts_its_blocks_and_changes_nothing_else(steps):
 def test_an_extension_is_measured_against_the_model_that_it_extends(tiny_weights):
     vit = load_sam(tiny_weights).image_encoder
     torch.manual_seed(0)
-    image, graph = torch.randn(1, 3, 64, 64), intensity_graph(torch.randint(256, (1, 64, 64)))
+    image, grey = torch.randn(1, 3, 64, 64), torch.randint(256, (1, 64, 64))
+    graph = intensity_graph(grey, 4)
 
     def after(*blocks):
-        return torch.nn.Sequential(*(vit.blocks[b] for b in blocks))(Encoder(vit).embed(image))
+        return torch.nn.Sequential(*(vit.blocks[b] for b in blocks))(
+            VitEncoder(vit).embed_patches(image)
+        )
 
     def terminal(*blocks):
         return energy(vit.neck(after(*blocks).permute(0, 3, 1, 2)).permute(0, 2, 3, 1), graph)
@@ -161,7 +164,7 @@ def test_an_extension_is_measured_against_the_model_that_it_extends(tiny_weights
     U, R = after(0, 1, 1, 2), after(0, 1, 1, 2, 1, 2)
     D = gain(terminal(0, 1, 1, 2, 3), terminal(0, 1, 1, 2, 1, 2, 3))
     expected = torch.cat([gain(energy(U, graph), energy(R, graph)), D, drift(U, R)])
-    [[measured]] = components(Encoder(vit), image, graph, [(1, 2)], base=(1,))
+    [[measured]] = components(VitEncoder(vit), image, Graphs(grey), [(1, 2)], base=(1,))
     torch.testing.assert_close(measured, expected, atol=1e-5, rtol=0)
 
 

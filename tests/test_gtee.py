@@ -8,8 +8,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rbsam.backbones.lora import load_rbsam
-from rbsam.backbones.rbsam import fit
+from rbsam.backbones.loading import load_model
 from rbsam.data.samples import Sample
 from rbsam.gtee.energy import intensity_graph
 from rbsam.gtee.score import Score, select
@@ -28,8 +27,8 @@ def measure(lab, *greys):
 
 def test_components_follow_the_definitions(lab):
     grey = np.random.default_rng(0).integers(256, size=(100, 300), dtype=np.uint8)
-    model = load_rbsam(lab.checkpoint.path, 256)
-    vit, resized = model.image_encoder.vit, fit(grey, 256)
+    model = load_model(lab.checkpoint)
+    vit, resized = model.image_encoder.vit, torch.from_numpy(model.backbone.resize(grey, 256))
     padded = torch.full((256, 256), 116.0, dtype=torch.float64)
     padded[: len(resized)] = resized
     g = F.interpolate(padded[None, None] / 255, 16, mode="bilinear").flatten().tolist()
@@ -49,7 +48,7 @@ def test_components_follow_the_definitions(lab):
             X = block(X)
         return E(vit.neck(X.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
 
-    table, U = measure(lab, grey), model.image_encoder.embed(model.inputs([resized]))
+    table, U = measure(lab, grey), model.image_encoder.embed_patches(model.inputs([resized], 256))
     for i, block in enumerate(vit.blocks):
         U = block(U)
         R = block(U)
@@ -65,7 +64,7 @@ def test_constant_and_thin_images_give_finite_numbers(lab):
     strip = np.random.default_rng(0).integers(256, size=(13, 1728), dtype=np.uint8)
     table = measure(lab, np.zeros((64, 64), np.uint8), strip, strip[:1], strip[:1, :1])
     assert np.isfinite([table.g_local, table.D, table.M]).all()
-    assert all((weights == 1).all() for weights in intensity_graph(torch.full((1, 64, 64), 7)))
+    assert all((weights == 1).all() for weights in intensity_graph(torch.full((1, 64, 64), 7), 4))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from rbsam.backbones.adapter import Provenance, open_adapter, write_adapter
-from rbsam.backbones.lora import LoRALinear, add_lora, load_rbsam, trained_parameters
+from rbsam.backbones.loading import load_model
+from rbsam.backbones.lora import LoRALinear, add_lora, trained_parameters
+from rbsam.backbones.model import PromptBatch
 from rbsam.data.augment import augment
 from rbsam.data.demo import demo_samples
 from rbsam.data.images import write_png
@@ -28,7 +30,7 @@ ITEM = Item(None, torch.ones(1, 64, 64).tril(), torch.tensor([[0.0, 0, 63, 63]])
 
 
 def logits_of(model):
-    return model.decode(model.image_encoder(IMAGE)[0], ITEM.boxes, (64, 64))[0]
+    return model.decode(model.image_encoder(IMAGE), PromptBatch(ITEM.boxes), (64, 64))[0]
 
 
 @pytest.fixture
@@ -36,18 +38,18 @@ def settings(tiny):
     return [*tiny, *DEMO, "image_size=64", "epochs=2", "lr=0.003", "trainer=cpu"]
 
 
-def test_training_starts_at_sam(tiny_weights):
-    model = load_rbsam(tiny_weights, 64)
+def test_training_starts_at_sam(tiny_checkpoint):
+    model = load_model(tiny_checkpoint)
     before = logits_of(model)
     add_lora(model, rank=4)
     torch.testing.assert_close(logits_of(model), before, atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize("term", ["bce", "dice", "quality"])
-def test_mask_losses_reach_the_encoder_and_the_quality_loss_only_its_head(tiny_weights, term):
-    model = load_rbsam(tiny_weights, 64)
+def test_mask_losses_reach_the_encoder_and_the_quality_loss_only_its_head(tiny_checkpoint, term):
+    model = load_model(tiny_checkpoint)
     add_lora(model, 4, quality_head=term == "quality")
-    losses(model, model.image_encoder(IMAGE)[0], ITEM, term == "quality")[term].backward()
+    losses(model, model.image_encoder(IMAGE), ITEM, term == "quality")[term].backward()
     gradient = model.image_encoder.vit.blocks[0].attn.qkv.B.grad
     assert gradient is None if term == "quality" else gradient.abs().sum() > 0
     head = model.mask_decoder.iou_prediction_head.layers[0].weight
@@ -55,7 +57,7 @@ def test_mask_losses_reach_the_encoder_and_the_quality_loss_only_its_head(tiny_w
 
 
 def test_merging_keeps_the_output_and_touches_only_q_and_v(lab, tmp_path):
-    plain, model = (load_rbsam(lab.checkpoint.path, 64) for _ in range(2))
+    plain, model = (load_model(lab.checkpoint) for _ in range(2))
     add_lora(model, rank=2)
     rng = np.random.default_rng(0)
     for parameter in trained_parameters(model).values():
@@ -64,9 +66,7 @@ def test_merging_keeps_the_output_and_touches_only_q_and_v(lab, tmp_path):
     write_adapter(
         tmp_path / "a", tensors, Provenance("tiny", lab.checkpoint.digest, 64, (), 2, [], [])
     )
-    merged = load_rbsam(
-        lab.checkpoint.path, 64, adapter=open_adapter(tmp_path / "a", lab.checkpoint)
-    )
+    merged = load_model(lab.checkpoint, adapter=open_adapter(tmp_path / "a", lab.checkpoint))
     torch.testing.assert_close(logits_of(merged), logits_of(model), atol=1e-4, rtol=0)
     assert not any(isinstance(module, LoRALinear) for module in merged.modules())
 
@@ -115,7 +115,9 @@ def test_augmentation_moves_image_mask_and_box_together(seed):
 
 
 def test_validation_counts_each_image_once_in_any_number_of_processes():
-    shares = [validation_loader(Items(range(5), 64), rank, 3).batch_sampler for rank in range(3)]
+    shares = [
+        validation_loader(Items(range(5), None, 64), rank, 3).batch_sampler for rank in range(3)
+    ]
     assert shares == [[[0], [3]], [[1], [4]], [[2], []]]
 
 

@@ -1,5 +1,7 @@
+_target_: rbsam.backbones.vit.SamVit
 name: vit_h
 repo: facebook/sam-vit-huge  # on Hugging Face
+revision: 87aecf0df4ce6b30cd7de76e87673c49644bdf67  # null takes the repo's newest commit
 weights: null  # or a .safetensors or .pth file, to download nothing
 depth: 32
 width: 1280

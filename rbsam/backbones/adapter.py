@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from rbsam.backbones.checkpoints import Checkpoint
-from rbsam.backbones.repeats import Repeat, as_repeat, label
+from rbsam.backbones.repeats import Repeat, label
 from rbsam.errors import UserError
 from rbsam.writing import write_bytes
 
@@ -63,6 +63,7 @@ def write_adapter(path: Path, tensors: dict[str, np.ndarray], provenance: Proven
 
 def open_adapter(path: Path, checkpoint: Checkpoint) -> Adapter:
     """The adapter at `path`, or in the run folder `path`."""
+    checkpoint.backbone.check_lora()
     if path.is_dir():
         path /= "adapter.safetensors"
     if not path.is_file():
@@ -80,5 +81,5 @@ def open_adapter(path: Path, checkpoint: Checkpoint) -> Adapter:
             f"adapter: {path} was trained on backbone={provenance.backbone}, with other weights "
             f"than these of backbone={checkpoint.name}."
         )
-    provenance = replace(provenance, repeat=as_repeat(provenance.repeat, checkpoint.depth))
+    provenance = replace(provenance, repeat=checkpoint.backbone.as_repeat(provenance.repeat))
     return Adapter(path, hashlib.sha256(path.read_bytes()).hexdigest(), provenance)

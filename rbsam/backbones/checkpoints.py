@@ -1,14 +1,14 @@
-"""Which weights to use, and what identifies them. No torch, unless a file is new to the store."""
+"""Find a backbone's weights and identify them. torch is needed only for a file that is new."""
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rbsam.backbones.backbone import Backbone
 from rbsam.data.files import user_path
 from rbsam.errors import UserError
-from rbsam.store import Store
-from rbsam.store import digest as entry_name
+from rbsam.store import Store, digest
 
 log = logging.getLogger(__name__)
 
@@ -17,67 +17,79 @@ WEIGHTS_FILE = "model.safetensors"
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A weights file that is known to hold the backbone asked for."""
+    """A backbone with its weights file.
 
-    name: str
+    Attributes:
+        backbone: What the weights belong to.
+        path: The file.
+        digest: What identifies the model in the store and in an adapter.
+    """
+
+    backbone: Backbone
     path: Path
-    digest: str  # of the tensors, so the same in any file format
-    depth: int
-    width: int
+    digest: str
+
+    @property
+    def name(self) -> str:
+        """The backbone's name."""
+        return self.backbone.name
+
+    @property
+    def depth(self) -> int:
+        """The number of blocks in the encoder."""
+        return self.backbone.depth
 
 
-def find_checkpoint(
-    store: Store,
-    name: str,
-    repo: str,
-    depth: int,
-    width: int,
-    weights: str | os.PathLike[str] | None = None,
-) -> Checkpoint:
-    """The file `weights`, or else the one in the Hugging Face repository `repo`."""
-    path = user_path(weights) if weights else _download(repo)
+def find_checkpoint(store: Store, backbone: Backbone) -> Checkpoint:
+    """Return the file `backbone.weights`, or else the one in `backbone.repo`, downloaded once."""
+    path = user_path(backbone.weights) if backbone.weights else _download(backbone)
     if path.is_dir():
         path /= WEIGHTS_FILE
     if not path.is_file():
         raise UserError(f"backbone.weights: {path} does not exist.")
-    digest, found_depth, found_width = store.remember(path, "weights", lambda: _describe(path))
-    if (found_depth, found_width) != (depth, width):
-        raise UserError(
-            f"backbone.weights: {path} has {found_depth} blocks of width {found_width}, but "
-            f"backbone={name} has {depth} of width {width}. Choose vit_b, vit_l or vit_h."
-        )
-    if digest not in store.read(_met(name)):
-        store.write(_met(name), {digest: [depth, width]})
-    return Checkpoint(name, path, digest, depth, width)
+    checkpoint = Checkpoint(backbone, path, backbone.identify(store, path))
+    entry = _checkpoints_entry(backbone)
+    if checkpoint.digest not in store.read(entry):
+        # Text and lists are left out, as a subclass's fields need not be JSON.
+        sizes = {key: size for key, size in backbone.architecture.items() if type(size) is int}
+        store.write(entry, {checkpoint.digest: sizes})
+    return checkpoint
 
 
-def known_checkpoints(store: Store, name: str) -> list[Checkpoint]:
-    """The weights that the store has met under this name: enough to find their rows, not to run."""
-    return [Checkpoint(name, Path(), key, *size) for key, size in store.read(_met(name)).items()]
+def known_checkpoints(store: Store, backbone: Backbone) -> list[Checkpoint]:
+    """List the weights that the store has met under the backbone's name.
+
+    They have no path: they serve to find stored rows, and cannot be run.
+    """
+    checkpoints = []
+    for weights_digest, sizes in store.read(_checkpoints_entry(backbone)).items():
+        if isinstance(sizes, list):  # as release 0.1.0 stored them
+            sizes = dict(zip(("depth", "width"), sizes))
+        checkpoints.append(Checkpoint(replace(backbone, **sizes), Path(), weights_digest))
+    return checkpoints
 
 
-def _met(name: str) -> str:
-    return entry_name("checkpoints", 2, name)
+def _checkpoints_entry(backbone: Backbone) -> str:
+    return digest("checkpoints", 2, backbone.name)
 
 
-def _describe(path: Path) -> tuple[str, int, int]:
-    from rbsam.backbones.weights import describe, read_weights
-
-    return describe(read_weights(path))
-
-
-def _download(repo: str) -> Path:
+def _download(backbone: Backbone) -> Path:
     """The network is asked only when the file is not in Hugging Face's local cache."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    repo, revision = backbone.repo, backbone.revision
+    if not repo:
+        raise UserError(f"backbone={backbone.name} needs backbone.weights or backbone.repo.")
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repo, WEIGHTS_FILE)
-    if isinstance(cached, str):
-        return Path(cached)
-    log.info("Downloading %s from Hugging Face.", repo)
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # the client may have read its environment already
     try:
-        return Path(hf_hub_download(repo, WEIGHTS_FILE))
+        cached = try_to_load_from_cache(repo, WEIGHTS_FILE, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        log.info("Downloading %s from Hugging Face.", repo)
+        return Path(hf_hub_download(repo, WEIGHTS_FILE, revision=revision))
     except Exception as error:  # whatever its HTTP client raises, the remedy is the same
         raise UserError(
-            f"Cannot download {repo} from Hugging Face ({type(error).__name__}). "
-            "Set backbone.weights= to a .safetensors or .pth file."
+            f"Cannot download {repo} at backbone.revision={revision or 'main'} from Hugging Face "
+            f"({type(error).__name__}). Set backbone.weights= to a file."
         ) from error

@@ -1,7 +1,6 @@
 """Low-rank updates to SAM's queries and values, as in SonarSAM (Wang et al., 2023)."""
 
 import math
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -10,9 +9,8 @@ from segment_anything.modeling.transformer import Attention as DecoderAttention
 from torch import Tensor, nn
 
 from rbsam.backbones.adapter import Adapter
-from rbsam.backbones.rbsam import RBSam
-from rbsam.backbones.repeats import Repeat
-from rbsam.backbones.weights import load_sam
+from rbsam.backbones.model import Model
+from rbsam.backbones.vit_model import VitModel
 from rbsam.errors import UserError
 
 
@@ -44,11 +42,13 @@ class LoRALinear(nn.Module):
         return layer
 
 
-def add_lora(sam: RBSam, rank: int, quality_head: bool = False) -> None:
+def add_lora(model: Model, rank: int, quality_head: bool = False) -> None:
     """Make the recipe's parameters trainable, and no others."""
-    decoder = sam.mask_decoder
-    sam.requires_grad_(False)
-    sam.prompt_encoder.requires_grad_(True)
+    model.backbone.check_lora()
+    assert isinstance(model, VitModel)
+    decoder = model.mask_decoder
+    model.requires_grad_(False)
+    model.prompt_encoder.requires_grad_(True)
     decoder.requires_grad_(True)
     decoder.transformer.requires_grad_(False)
     # Only the first returned mask has a loss. Under Adam, weight decay would erase the other heads.
@@ -56,7 +56,7 @@ def add_lora(sam: RBSam, rank: int, quality_head: bool = False) -> None:
     decoder.iou_prediction_head.requires_grad_(quality_head)
     # The quality loss ends at its head, so that it cannot change the masks.
     decoder.iou_prediction_head.register_forward_pre_hook(lambda _, token: token[0].detach())
-    for block in sam.image_encoder.vit.blocks:
+    for block in model.image_encoder.vit.blocks:
         block.attn.qkv = LoRALinear(block.attn.qkv, rank, adapted=(True, False, True))
     for module in list(decoder.transformer.modules()):
         if isinstance(module, DecoderAttention):
@@ -64,32 +64,22 @@ def add_lora(sam: RBSam, rank: int, quality_head: bool = False) -> None:
             module.v_proj = LoRALinear(module.v_proj, rank)
 
 
-def trained_parameters(sam: RBSam) -> dict[str, nn.Parameter]:
+def trained_parameters(model: Model) -> dict[str, nn.Parameter]:
     """What an adapter file holds."""
-    return {name: value for name, value in sam.named_parameters() if value.requires_grad}
+    return {name: value for name, value in model.named_parameters() if value.requires_grad}
 
 
-def merge_adapter(sam: RBSam, adapter: Adapter) -> None:
+def merge_adapter(model: Model, adapter: Adapter) -> None:
     """Fold an adapter into the weights, so that inference costs what SAM's does."""
-    add_lora(sam, adapter.provenance.rank)
+    add_lora(model, adapter.provenance.rank)
     tensors = load_file(adapter.path)
     try:
-        if not set(trained_parameters(sam)) <= set(tensors) <= set(sam.state_dict()):
+        if not set(trained_parameters(model)) <= set(tensors) <= set(model.state_dict()):
             raise RuntimeError("other parameters than the recipe's")
-        sam.load_state_dict(tensors, strict=False, assign=True)
+        model.load_state_dict(tensors, strict=False, assign=True)
     except RuntimeError as error:
         raise UserError(f"adapter: the tensors in {adapter.path} do not fit this SAM.") from error
-    sam.requires_grad_(False)
-    for name, module in list(sam.named_modules()):
+    model.requires_grad_(False)
+    for name, module in list(model.named_modules()):
         if isinstance(module, LoRALinear):
-            sam.set_submodule(name, module.merged())
-
-
-def load_rbsam(
-    weights: Path, image_size: int, repeat: Repeat = (), adapter: Adapter | None = None
-) -> RBSam:
-    """A frozen model for inference, with `adapter` merged in if there is one."""
-    sam = RBSam(load_sam(weights), image_size, repeat)
-    if adapter:
-        merge_adapter(sam, adapter)
-    return sam
+            model.set_submodule(name, module.merged())

@@ -13,6 +13,8 @@ Extra = int | tuple[int, int]
 Repeat = tuple[Extra, ...]
 # Every block execution of a forward pass, in order: (0, 1, 1, 2, ...).
 Route = tuple[int, ...]
+# A repeat as a user may give it: a block, a label, a list of blocks and spans, or None.
+RepeatLike = int | str | Iterable[Any] | None
 
 SAM: Repeat = ()
 MAX_EXTRA_EXECUTIONS = 64
@@ -69,7 +71,7 @@ def label(repeat: Repeat) -> str:
     return "+".join(names) or "sam"
 
 
-def as_repeat(blocks: int | str | Iterable[Any] | None, depth: int) -> Repeat:
+def as_repeat(blocks: RepeatLike, depth: int) -> Repeat:
     """A checked Repeat from a block, a list of blocks and spans, a label, or None for plain SAM."""
     if blocks is None or (isinstance(blocks, str) and blocks in ("sam", "none")):
         return SAM

@@ -7,10 +7,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from hydra.utils import instantiate
 from omegaconf import DictConfig
 
 from rbsam.backbones.checkpoints import find_checkpoint
-from rbsam.backbones.repeats import Repeat, as_repeat, candidates
+from rbsam.backbones.repeats import Repeat
 from rbsam.data.ai4shipwrecks import ai4shipwrecks_samples, compare_with_paper
 from rbsam.data.demo import demo_samples
 from rbsam.data.files import user_path
@@ -32,10 +33,8 @@ def as_path(text: str | None) -> Path | None:
 
 def open_lab(cfg: DictConfig) -> Lab:
     """The store, the weights and the hardware."""
-    store, backbone = Store(user_path(cfg.cache_dir)), cfg.backbone
-    checkpoint = find_checkpoint(
-        store, backbone.name, backbone.repo, backbone.depth, backbone.width, backbone.weights
-    )
+    store = Store(user_path(cfg.cache_dir))
+    checkpoint = find_checkpoint(store, instantiate(cfg.backbone))
     return Lab(store, checkpoint, dict(cfg.trainer), cfg.precision)
 
 
@@ -96,10 +95,10 @@ def provenance(run: Run, lab: Lab, dataset: Dataset, precision: str) -> dict[str
 
 def named_repeats(cfg: DictConfig) -> list[Repeat] | None:
     """The models that `repeat=` names, or None if the block is to be selected."""
-    depth = cfg.backbone.depth
+    backbone = instantiate(cfg.backbone)
     name = cfg.repeat.name if cfg.repeat.blocks is None else cfg.repeat.blocks
     if name == "selected":
         return None
     if name == "all":
-        return candidates(depth)
-    return [as_repeat(cfg.backbone.block if name == "paper" else name, depth)]
+        return [(block,) for block in backbone.candidates]
+    return [backbone.as_repeat(name)]

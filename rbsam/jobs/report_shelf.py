@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
+from rbsam.backbones.backbone import as_backbone
 from rbsam.backbones.checkpoints import known_checkpoints
 from rbsam.backbones.repeats import SAM, candidates
 from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT
 from rbsam.data.samples import Dataset
 from rbsam.gtee.score import Score, Selection, select
 from rbsam.jobs.selecting import reference_images
-from rbsam.locations import ROOT
 from rbsam.measure.adapters import kept_adapters, unseen_by
 from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
@@ -124,10 +124,10 @@ class Shelf:
 
     def with_backbone(self, name: str) -> "Shelf | None":
         """Another backbone with its own constants, if the store knows its weights."""
-        settings = OmegaConf.load(ROOT / "conf" / "backbone" / f"{name}.yaml")
+        settings = as_backbone(name)
         score = Score(self.score.rule, settings.eps, settings.nu, settings.lam)
         shelves = (
             replace(self, lab=replace(self.lab, checkpoint=checkpoint), score=score)
-            for checkpoint in known_checkpoints(self.lab.store, name)
+            for checkpoint in known_checkpoints(self.lab.store, settings)
         )
         return next((shelf for shelf in shelves if shelf.selection()), None)

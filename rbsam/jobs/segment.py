@@ -61,7 +61,7 @@ def run(run: Run) -> Result:
         repeat = adapter.provenance.repeat
     views = () if any(cfg[key] is not None for key in SINGLE_PASS) else as_views(cfg.views)
     hardware = cfg.trainer.accelerator, cfg.precision
-    predictor = Predictor.load(lab.checkpoint.path, repeat, cfg.image_size, adapter, *hardware)
+    predictor = Predictor.load(lab.checkpoint, repeat, cfg.image_size, adapter, *hardware)
     predictor.views, predictor.rule = views, cfg.rule or predictor.rule
     margin = margin_for(views) if cfg.margin is None else cfg.margin
     inputs = [*paths, *filter(None, [as_path(cfg.boxes)])]

@@ -52,7 +52,7 @@ def run(run: Run) -> Result:
 
     recipe = Recipe(**{field.name: cfg[field.name] for field in fields(Recipe)})
     path = run.folder / "adapter.safetensors"
-    module = SonarSamLoRA(lab.checkpoint.path, provenance, recipe, train, val, path, run.tracker)
+    module = SonarSamLoRA(lab.checkpoint, provenance, recipe, train, val, path, run.tracker)
     fit(module, lab.trainer, lab.precision, as_path(cfg.resume))
 
     adapter = open_adapter(path, lab.checkpoint)

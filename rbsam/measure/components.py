@@ -87,6 +87,4 @@ class MeasureComponents(Measurement[Components, ComponentsTask]):
     def module(self, precision: str) -> "FrozenRBSam":
         from rbsam.measure.frozen import ComponentsModule
 
-        return ComponentsModule(
-            self.lab.store, self.lab.checkpoint.path, self.image_size, precision
-        )
+        return ComponentsModule(self.lab.store, self.lab.checkpoint, self.image_size, precision)

@@ -95,8 +95,9 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
     def module(self, precision: str) -> "FrozenRBSam":
         from rbsam.measure.scoring import CountsModule
 
-        weights = self.lab.checkpoint.path
-        return CountsModule(self.lab.store, weights, self.image_size, precision, self.adapter)
+        return CountsModule(
+            self.lab.store, self.lab.checkpoint, self.image_size, precision, self.adapter
+        )
 
     def _entry(self, image: LabelledImage, repeat: Repeat, precision: str) -> str:
         weights = self.lab.checkpoint.digest, self.adapter and self.adapter.digest
@@ -140,7 +141,7 @@ class MeasureFused(MeasureCounts):
     def module(self, precision: str) -> "FrozenRBSam":
         from rbsam.measure.scoring import FusedModule
 
-        return FusedModule(self.lab.store, self.lab.checkpoint.path, precision, self.views)
+        return FusedModule(self.lab.store, self.lab.checkpoint, precision, self.views)
 
     def _entry(self, image: LabelledImage, repeat: Repeat, precision: str) -> str:
         views = [astuple(view) for view in self.views]

@@ -4,7 +4,6 @@ Measuring uses `predict`, because under DDP `test` and `validate` repeat samples
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -13,10 +12,12 @@ from torch import Tensor
 
 from rbsam.backbones import devices
 from rbsam.backbones.adapter import Adapter
-from rbsam.backbones.lora import load_rbsam
-from rbsam.backbones.rbsam import fit, padded_grey
+from rbsam.backbones.backbone import Backbone
+from rbsam.backbones.checkpoints import Checkpoint
+from rbsam.backbones.loading import load_model
+from rbsam.backbones.model import pad_to_square
 from rbsam.errors import UserError
-from rbsam.gtee.energy import Graph, components, intensity_graph
+from rbsam.gtee.energy import Graphs, components
 from rbsam.measure.components import ComponentsTask, row_name
 from rbsam.store import Store
 
@@ -26,14 +27,14 @@ GPU_PIXELS = 2**24  # of inputs in a batch, times the models that each runs thro
 class Batch(NamedTuple):
     tasks: Sequence[Any]
     resized: list[Tensor]  # each (h, w) uint8, its longer side the input size
-    graph: Graph
+    graphs: Graphs
 
 
-def collate(image_size: int, tasks: Sequence[Any]) -> Batch:
+def collate(backbone: Backbone, image_size: int, tasks: Sequence[Any]) -> Batch:
     """All that needs no model: reading and resizing the tasks' images, and their graphs."""
-    resized = [fit(task.sample.grey(), image_size) for task in tasks]
-    grey = torch.stack([padded_grey(image, image_size) for image in resized])
-    return Batch(tasks, resized, intensity_graph(grey))
+    resized = [torch.from_numpy(backbone.resize(task.sample.grey(), image_size)) for task in tasks]
+    grey = torch.stack([pad_to_square(image, image_size) for image in resized])
+    return Batch(tasks, resized, Graphs(grey))
 
 
 class FrozenRBSam(LightningModule):
@@ -44,17 +45,18 @@ class FrozenRBSam(LightningModule):
     def __init__(
         self,
         store: Store,
-        weights: Path,
+        checkpoint: Checkpoint,
         image_size: int,
         precision: str,
         adapter: Adapter | None = None,
     ) -> None:
         super().__init__()
-        self.store, self.weights, self.adapter = store, weights, adapter
+        checkpoint.backbone.check_image_size(image_size)
+        self.store, self.checkpoint, self.adapter = store, checkpoint, adapter
         self.image_size, self.precision = image_size, precision
 
     def setup(self, stage: str) -> None:
-        self.model = load_rbsam(self.weights, self.image_size, adapter=self.adapter)
+        self.model = load_model(self.checkpoint, self.adapter)
 
     def batch_size(self, device: torch.device, models: int) -> int:
         """Images measured together, if each runs through so many models."""
@@ -64,7 +66,7 @@ class FrozenRBSam(LightningModule):
         def moved(tensors: Sequence[Tensor]) -> list[Tensor]:
             return [tensor.to(device, non_blocking=device.type == "cuda") for tensor in tensors]
 
-        return Batch(batch.tasks, moved(batch.resized), Graph(*moved(batch.graph)))
+        return Batch(batch.tasks, moved(batch.resized), batch.graphs)
 
     def check_finite(self, values: Tensor, name: str) -> None:
         """Keep an overflow out of the store."""
@@ -86,9 +88,11 @@ class ComponentsModule(FrozenRBSam):
     def predict_step(self, batch: Batch) -> None:
         tasks: Sequence[ComponentsTask] = batch.tasks
         base, wanted = tasks[0].base, list(dict.fromkeys(x for t in tasks for x in t.extras))
-        images = self.model.inputs(batch.resized)
+        images = self.model.inputs(batch.resized, self.image_size)
         with devices.autocast(self.device.type, self.precision):
-            measured = components(self.model.image_encoder, images, batch.graph, wanted, base).cpu()
+            measured = components(
+                self.model.image_encoder, images, batch.graphs, wanted, base
+            ).cpu()
         for task, values in zip(tasks, measured):
             self.check_finite(values, task.sample.name)
             row_of = dict(zip(wanted, values.tolist()))

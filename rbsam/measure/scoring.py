@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import torch
 from torch import Tensor
 from torchmetrics.functional.classification import binary_stat_scores
 
 from rbsam.backbones import devices
-from rbsam.backbones.rbsam import RBSam, by_rule
-from rbsam.backbones.repeats import Route, route
+from rbsam.backbones.checkpoints import Checkpoint
+from rbsam.backbones.encoder import Embedding
+from rbsam.backbones.model import PromptBatch
+from rbsam.backbones.repeats import route
 from rbsam.data import rle
 from rbsam.data.prompts import Box
-from rbsam.gtee.energy import energy
 from rbsam.measure.counts import CountsTask
 from rbsam.measure.frozen import Batch, FrozenRBSam
 from rbsam.outline.fusion import fused_mask
@@ -37,15 +37,15 @@ class CountsModule(FrozenRBSam):
         encoder = self.model.image_encoder
         repeats = {route(r, encoder.depth): r for task in tasks for r in task.entries}
         with devices.autocast(self.device.type, self.precision):
-            endings: dict[Route, Tensor] = dict(
-                encoder.branches(self.model.inputs(batch.resized), repeats)
+            endings = dict(
+                encoder.branches(self.model.inputs(batch.resized, self.image_size), repeats)
             )
         with single_threaded_pool(max(math.prod(task.shape) for task in tasks)) as pool:
             for ending, repeat in repeats.items():
                 embeddings = encoder.neck(endings.pop(ending))
-                decoded = [self._decode(pool, *pair) for pair in zip(embeddings, tasks)]
+                decoded = [self._decode(pool, *pair) for pair in zip(embeddings.per_image(), tasks)]
                 # A GPU is waited for once in a batch, here.
-                energies = energy(embeddings.permute(0, 2, 3, 1), batch.graph).cpu()
+                energies = batch.graphs.terminal_energy(embeddings).cpu()
                 logits = torch.cat(decoded).cpu().split([len(task.boxes) for task in tasks])
                 for task, terminal, by_box in zip(tasks, energies, logits):
                     if repeat in task.entries:
@@ -55,12 +55,12 @@ class CountsModule(FrozenRBSam):
                             rows |= scored
                         self.store.write(task.entries[repeat], rows)
 
-    def _decode(self, pool: ThreadPoolExecutor, embedding: Tensor, task: CountsTask) -> Tensor:
+    def _decode(self, pool: ThreadPoolExecutor, embedding: Embedding, task: CountsTask) -> Tensor:
         """The logits (box, rule, size / 4, size / 4) of all the task's boxes."""
 
         @torch.inference_mode()
         def decode(boxes: Tensor) -> Tensor:
-            return by_rule(*self.model.decode(embedding, boxes, task.shape))[0]
+            return self.model.decode(embedding, PromptBatch(boxes), task.shape).by_rule().logits
 
         boxes = torch.tensor(task.boxes)
         if devices.is_gpu(self.device):
@@ -69,7 +69,7 @@ class CountsModule(FrozenRBSam):
 
     def _score(self, task: CountsTask, box: Box, logits: Tensor) -> Rows:
         distinct = logits[:1] if logits[0].equal(logits[1]) else logits
-        masks = [self.model.restore(one[None], task.shape)[0] > 0 for one in distinct]
+        masks = [self.model.restore(one, task.shape) > 0 for one in distinct]
         return rows_of(task, box, masks)
 
 
@@ -78,18 +78,19 @@ class FusedModule(FrozenRBSam):
 
     description = "Scoring fused masks"
 
-    def __init__(self, store: Store, weights: Path, precision: str, views: Views) -> None:
-        super().__init__(store, weights, views[0].size, precision)
+    def __init__(self, store: Store, checkpoint: Checkpoint, precision: str, views: Views) -> None:
+        super().__init__(store, checkpoint, views[0].size, precision)
         self.views = views
 
     def predict_step(self, batch: Batch) -> None:
         for task in batch.tasks:
             grey = task.sample.grey()
             for repeat, entry in task.entries.items():
-                model = RBSam(self.model, repeat=repeat)
                 rows: Rows = {"energy": None}  # there is no one embedding of the image
                 for box in task.boxes:
-                    mask, quality = fused_mask(model, self.views, grey, box, self.precision)
+                    mask, quality = fused_mask(
+                        self.model, repeat, self.views, grey, box, self.precision
+                    )
                     self.check_finite(torch.tensor(quality), task.sample.name)
                     rows |= rows_of(task, box, [torch.from_numpy(mask)])
                 self.store.write(entry, rows)

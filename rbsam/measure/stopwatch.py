@@ -16,6 +16,7 @@ import torch
 from tqdm import trange
 
 from rbsam.backbones.devices import autocast, choose_device, choose_precision
+from rbsam.backbones.model import PromptBatch
 from rbsam.backbones.repeats import SAM, Repeat, candidates
 from rbsam.data.prompts import TIGHT
 from rbsam.measure.base import Lab, Measurement
@@ -79,8 +80,7 @@ class Stopwatch:
         return Timing(hardware, self.precision, len(images), lab.checkpoint.depth, seconds, peaks)
 
     def _predictor(self, repeat: Repeat, size: int) -> Predictor:
-        weights = self.lab.checkpoint.path
-        return Predictor.load(weights, repeat, size, None, self.device, self.precision)
+        return Predictor.load(self.lab.checkpoint, repeat, size, None, self.device, self.precision)
 
     def _measuring(self, measurement: Measurement[Any, Any]) -> Procedure:
         from rbsam.measure.frozen import collate
@@ -90,7 +90,7 @@ class Stopwatch:
         module.to(self.device)
 
         def step(some: Sequence[Any]) -> None:
-            batch = collate(module.image_size, some)
+            batch = collate(self.lab.checkpoint.backbone, module.image_size, some)
             module.predict_step(module.transfer_batch_to_device(batch, module.device, 0))
 
         n = module.batch_size(module.device, len(measurement.repeats_of(tasks[0])))
@@ -105,18 +105,17 @@ class Stopwatch:
     def _pace(self, size: int) -> tuple[float, float]:
         """Seconds for the average block, and for one box. The first try of each warms up."""
         model = self._predictor(SAM, size).model
-        encoder, shape = model.image_encoder, (size, size)
-        x = encoder.embed(torch.zeros(1, 3, size, size, device=self.device))
-        [embedding], box = encoder.neck(x), x.new_tensor([[0, 0, size / 2, size / 2]])
+        images, shape = torch.zeros(1, 3, size, size, device=self.device), (size, size)
+        box = PromptBatch(boxes=torch.tensor([[0, 0, size / 2, size / 2]]))
 
         def best(action: Callable[[], object]) -> float:
             return min(self._seconds(action) for _ in range(2))
 
-        windows = [block.window_size for block in encoder.vit.blocks]
         with autocast(self.device, self.precision):
-            kinds = {w: best(partial(encoder.run, windows.index(w), x)) for w in set(windows)}
-        decoding = best(lambda: model.restore(model.decode(embedding, box, shape)[0][0], shape))
-        return float(np.mean([kinds[window] for window in windows])), decoding
+            embedding = model.image_encoder(images)
+            encoding = self._seconds(partial(model.image_encoder, images))
+        decoding = best(lambda: model.restore(model.decode(embedding, box, shape).logits, shape))
+        return encoding / model.image_encoder.depth, decoding
 
     def _seconds(self, action: Callable[[], object]) -> float:
         wait = getattr(torch, self.device).synchronize

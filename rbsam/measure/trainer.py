@@ -70,7 +70,7 @@ def predict(
     loader: DataLoader[Any] = DataLoader(
         tasks,  # type: ignore[arg-type]
         batch_size,
-        collate_fn=partial(collate, module.image_size),
+        collate_fn=partial(collate, module.checkpoint.backbone, module.image_size),
         pin_memory=device.type == "cuda",
         **in_workers(workers if devices.is_gpu(device) and sys.platform == "linux" else 0),
     )

@@ -13,8 +13,8 @@ from PIL import Image
 from scipy import ndimage
 
 from rbsam.backbones.devices import autocast
-from rbsam.backbones.rbsam import RBSam
-from rbsam.backbones.repeats import SAM
+from rbsam.backbones.model import Model, PromptBatch
+from rbsam.backbones.repeats import SAM, Repeat
 from rbsam.outline.views import View, Views
 
 GRID = 96  # cells along each side of the box
@@ -35,7 +35,12 @@ INSIDE = np.s_[BEYOND:-BEYOND, BEYOND:-BEYOND]
 
 @torch.inference_mode()
 def fused_mask(
-    model: RBSam, views: Views, grey: np.ndarray, box: ArrayLike, precision: str = "fp32"
+    model: Model,
+    repeat: Repeat,
+    views: Views,
+    grey: np.ndarray,
+    box: ArrayLike,
+    precision: str = "fp32",
 ) -> tuple[np.ndarray, float]:
     """The mask (H, W) for a box of pixel indices, and SAM's mean score for the masks that won."""
     mask = np.zeros(grey.shape, bool)
@@ -46,8 +51,11 @@ def fused_mask(
     if left == right or top == bottom:
         return mask, 0.0
     logits, quality = map(
-        np.concatenate, zip(*(view_logits(model, view, grey, corners, precision) for view in views))
+        np.concatenate,
+        zip(*(view_logits(model, repeat, view, grey, corners, precision) for view in views)),
     )
+    if not (np.isfinite(logits).all() and np.isfinite(quality).all()):
+        return mask, np.nan
     scene = scene_of(grey, corners)
     fused, weights = vote(logits, cast_shadow(scene), salience(scene))
     restored = Image.fromarray(fused).resize(
@@ -58,19 +66,18 @@ def fused_mask(
 
 
 def view_logits(
-    model: RBSam, view: View, grey: np.ndarray, corners: np.ndarray, precision: str
+    model: Model, repeat: Repeat, view: View, grey: np.ndarray, corners: np.ndarray, precision: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """SAM's four masks over the box, (4, GRID, GRID), and its four scores."""
-    model = RBSam(model, view.size, model.image_encoder.repeat if view.repeat else SAM)
     sides = corners[1] - corners[0]
     extent = sides / (sides.max() * (1 + 2 * view.margin))  # the box's share of the window
     pixels = torch.from_numpy(_window(grey, corners, extent, view.size)).to(model.device)
-    image = model.inputs([pixels.flip(-1) if view.mirror else pixels])
+    image = model.inputs([pixels.flip(-1) if view.mirror else pixels], view.size)
     with autocast(model.device.type, precision):
-        embedding = model.image_encoder(image)
-    box = embedding.new_tensor(view.size * (1 + np.r_[-extent, extent]) / 2 - 0.5)
-    [logits], [quality] = model.mask_decoder.predict_masks(
-        embedding, model.prompt_encoder.get_dense_pe(), *model.prompt_encoder(None, box[None], None)
+        embedding = model.image_encoder(image, repeat if view.repeat else SAM)
+    box = torch.tensor(view.size * (1 + np.r_[-extent, extent]) / 2 - 0.5)
+    [logits], [quality] = model.decode(
+        embedding, PromptBatch(boxes=box[None]), (view.size, view.size)
     )
     # The box lies in the window's middle, so its cells are the window's, scaled by `extent`.
     scaling = np.diag(extent * (-1 if view.mirror else 1, 1)) @ np.eye(2, 3)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from rbsam.backbones.rbsam import fit, fitted_shape
+from rbsam.backbones.backbone import Backbone
 from rbsam.data import rle
 from rbsam.data.augment import augment
 from rbsam.measure.labelled import LabelledImage
@@ -29,6 +29,7 @@ class Items(Dataset[Item]):
     """Augmented where there is a seed, and then the same for the same seed."""
 
     images: Sequence[LabelledImage]
+    backbone: Backbone
     image_size: int
     seed: tuple[int, int] | None = None
 
@@ -41,9 +42,10 @@ class Items(Dataset[Item]):
         masks = [rle.decode(target.mask, grey.shape) for target in image.targets]
         if self.seed is None:
             boxes = torch.tensor([target.box for target in image.targets])
-            return Item(fit(grey, self.image_size), torch.from_numpy(np.stack(masks)), boxes)
+            resized = torch.from_numpy(self.backbone.resize(grey, self.image_size))
+            return Item(resized, torch.from_numpy(np.stack(masks)), boxes)
         shape, rng = (
-            fitted_shape(grey.shape, self.image_size),
+            self.backbone.resized_shape(grey.shape, self.image_size),
             np.random.default_rng([*self.seed, index]),
         )
         resized, soft_masks, boxes = map(torch.from_numpy, augment(grey, masks, shape, rng))

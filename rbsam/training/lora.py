@@ -14,9 +14,11 @@ from torch.utils.data import DataLoader
 from torchmetrics import Metric
 
 from rbsam.backbones.adapter import Provenance, write_adapter
+from rbsam.backbones.checkpoints import Checkpoint
+from rbsam.backbones.encoder import Embedding
+from rbsam.backbones.loading import load_model
 from rbsam.backbones.lora import add_lora, trained_parameters
-from rbsam.backbones.rbsam import RBSam
-from rbsam.backbones.weights import load_sam
+from rbsam.backbones.model import Model, PromptBatch
 from rbsam.data.prompts import Example
 from rbsam.errors import UserError
 from rbsam.measure.labelled import LabelledImage
@@ -45,11 +47,11 @@ class Recipe:
     seed: int = 0
 
 
-def losses(model: RBSam, embedding: Tensor, item: Item, quality_loss: bool) -> dict[str, Tensor]:
+def losses(model: Model, embedding: Embedding, item: Item, quality_loss: bool) -> dict[str, Tensor]:
     """The loss terms of one image, each a mean over its targets."""
     truth = item.masks
     shape = truth.shape[1], truth.shape[2]
-    logits, quality = model.decode(embedding, item.boxes, shape)
+    logits, quality = model.decode(embedding, PromptBatch(item.boxes), shape).alternatives()
     token0 = model.restore(logits[:, 0].float(), shape)  # the mask that token-0 scores
     soft = token0.sigmoid()
     dice = (2 * (soft * truth).sum((1, 2)) + 1) / ((soft + truth).sum((1, 2)) + 1)
@@ -83,7 +85,7 @@ class SonarSamLoRA(LightningModule):
 
     def __init__(
         self,
-        weights: Path,
+        checkpoint: Checkpoint,
         provenance: Provenance,
         recipe: Recipe,
         train: Sequence[LabelledImage],
@@ -92,7 +94,8 @@ class SonarSamLoRA(LightningModule):
         tracker: Tracker,
     ) -> None:
         super().__init__()
-        self.weights, self.provenance, self.recipe = weights, provenance, recipe
+        checkpoint.backbone.check_lora()
+        self.checkpoint, self.provenance, self.recipe = checkpoint, provenance, recipe
         self.train_images, self.val_images = train, val
         self.adapter_path, self.tracker = adapter_path, tracker
         self.val_iou = PooledIoU()
@@ -103,15 +106,14 @@ class SonarSamLoRA(LightningModule):
 
     def setup(self, stage: str) -> None:
         torch.manual_seed(self.recipe.seed)
-        self.model = RBSam(
-            load_sam(self.weights), self.provenance.image_size, self.provenance.repeat
-        )
+        self.model = load_model(self.checkpoint)
         self.model.image_encoder.checkpointing = self.recipe.checkpointing
         add_lora(self.model, self.provenance.rank, self.recipe.quality_loss)
 
-    def embed(self, batch: Sequence[Item]) -> Tensor:
-        """(B, 256, S, S)."""
-        return self.model.image_encoder(self.model.inputs(item.resized for item in batch))
+    def embed(self, batch: Sequence[Item]) -> list[Embedding]:
+        """The embedding of each image."""
+        images = self.model.inputs([item.resized for item in batch], self.provenance.image_size)
+        return self.model.image_encoder(images, self.provenance.repeat).per_image()
 
     def training_step(self, batch: list[Item]) -> Tensor:
         pairs = zip(self.embed(batch), batch)
@@ -133,7 +135,9 @@ class SonarSamLoRA(LightningModule):
     def validation_step(self, batch: list[Item], index: int) -> None:
         for item in batch:
             shape = item.masks.shape[1], item.masks.shape[2]
-            logits, _ = self.model.decode(self.embed(batch)[0], item.boxes, shape)
+            logits, _ = self.model.decode(
+                self.embed(batch)[0], PromptBatch(item.boxes), shape
+            ).alternatives()
             self._check_finite(logits, "The model's output")
             predicted = self.model.restore(logits[:, 0].float(), shape) > 0
             self.val_iou.update(predicted, item.masks)
@@ -181,7 +185,10 @@ class SonarSamLoRA(LightningModule):
     def train_dataloader(self) -> DataLoader[Item]:
         recipe = self.recipe
         items = Items(
-            self.train_images, self.provenance.image_size, (recipe.seed, self.current_epoch)
+            self.train_images,
+            self.checkpoint.backbone,
+            self.provenance.image_size,
+            (recipe.seed, self.current_epoch),
         )
         at_once = recipe.batch_size // recipe.accumulate
         return training_loader(
@@ -189,7 +196,7 @@ class SonarSamLoRA(LightningModule):
         )
 
     def val_dataloader(self) -> DataLoader[Item]:
-        items = Items(self.val_images, self.provenance.image_size)
+        items = Items(self.val_images, self.checkpoint.backbone, self.provenance.image_size)
         return validation_loader(items, self.global_rank, self.trainer.world_size)
 
     def identity(self) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,10 @@ from safetensors.torch import load_file, save_file
 from segment_anything import SamPredictor
 
 from rbsam.backbones import attention
+from rbsam.backbones.backbone import as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
-from rbsam.backbones.encoder import Encoder
 from rbsam.backbones.repeats import as_repeat, candidates, label, route
+from rbsam.backbones.vit_model import VitEncoder
 from rbsam.backbones.weights import load_sam
 from rbsam.errors import UserError
 from rbsam.outline.predictor import Predictor
@@ -25,7 +28,7 @@ def noise(*shape):
 
 
 def stock(vit, images, repeat=()):
-    x = Encoder(vit).embed(images)
+    x = VitEncoder(vit).embed_patches(images)
     for index, block in enumerate(vit.blocks):
         for _ in range(1 + repeat.count(index)):
             x = block(x)
@@ -35,20 +38,22 @@ def stock(vit, images, repeat=()):
 def test_without_a_repeat_the_embedding_is_stock_sams(sam):
     image = noise(1, 3, 1024, 1024)
     expected = sam.image_encoder(image)
-    torch.testing.assert_close(Encoder(sam.image_encoder)(image), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        VitEncoder(sam.image_encoder)(image).terminal, expected, atol=1e-4, rtol=0
+    )
 
 
 @given(st.integers(2, 30), st.lists(st.integers(0, 3), max_size=3))
 def test_any_size_and_repeat_equals_stock_blocks(sam, side, blocks):
     images, repeat = noise(2, 3, 16 * side, 16 * side), tuple(sorted(blocks))
-    ours = Encoder(sam.image_encoder, repeat=repeat)(images)
+    ours = VitEncoder(sam.image_encoder)(images, repeat).terminal
     torch.testing.assert_close(ours, stock(sam.image_encoder, images, repeat), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("side", [9, 14, 31])
 def test_the_gpu_path_equals_stock_blocks(sam, gpu_path, side):
     images = noise(2, 3, 16 * side, 16 * side)
-    ours = Encoder(sam.image_encoder, repeat=(1,))(images)
+    ours = VitEncoder(sam.image_encoder)(images, (1,)).terminal
     torch.testing.assert_close(ours, stock(sam.image_encoder, images, (1,)), atol=1e-4, rtol=0)
 
 
@@ -59,38 +64,38 @@ def test_gradients_equal_those_through_stock_blocks(tiny_weights, monkeypatch, r
     for budget in ("FORWARD_ELEMENTS", "BACKWARD_ELEMENTS"):
         monkeypatch.setattr(attention, budget, 20_000)  # several chunks, even here
     vit = load_sam(tiny_weights).image_encoder.requires_grad_(True)
-    encoder = Encoder(vit, repeat=(1,))
+    encoder = VitEncoder(vit)
     encoder.checkpointing = variant == "checkpointing"
     images, weight = noise(1, 3, 256, 256), noise(1, 32, 16, 16)
     ours, expected = (
         torch.autograd.grad((embedding * weight).mean(), list(vit.parameters()))
-        for embedding in (encoder(images), stock(vit, images, (1,)))
+        for embedding in (encoder(images, (1,)).terminal, stock(vit, images, (1,)))
     )
     torch.testing.assert_close(ours, expected, atol=1e-6, rtol=1e-3)
 
 
 def test_branches_share_their_prefix(sam, model_runs):
-    encoder, images = Encoder(sam.image_encoder), noise(1, 3, 64, 64)
+    encoder, images = VitEncoder(sam.image_encoder), noise(1, 3, 64, 64)
     routes = {route(repeat, 4): repeat for repeat in [(), *candidates(4)]}
     tokens = dict(encoder.branches(images, routes))
     assert len(model_runs) == 4 + (4 + 3 + 2 + 1)
     for ending, repeat in routes.items():
-        alone = Encoder(sam.image_encoder, repeat=repeat)(images)
-        torch.testing.assert_close(encoder.neck(tokens[ending]), alone)
+        alone = VitEncoder(sam.image_encoder)(images, repeat).terminal
+        torch.testing.assert_close(encoder.neck(tokens[ending]).terminal, alone)
 
 
 def test_the_neck_stays_in_fp32_under_half_precision(sam):
-    encoder, images = Encoder(sam.image_encoder), noise(1, 3, 256, 256)
+    encoder, images = VitEncoder(sam.image_encoder), noise(1, 3, 256, 256)
     with torch.autocast("cpu", torch.bfloat16):
-        half = encoder(images)
+        half = encoder(images).terminal
     assert half.dtype == torch.float32
-    assert 0 < (half - encoder(images)).abs().mean() < 0.05
+    assert 0 < (half - encoder(images).terminal).abs().mean() < 0.05
 
 
-def test_the_predictor_stands_in_for_segment_anythings(sam, tiny_weights):
+def test_the_predictor_stands_in_for_segment_anythings(sam, tiny_checkpoint):
     grey = np.random.default_rng(0).integers(256, size=(90, 140), dtype=np.uint8)
     box = np.array([20, 10, 100, 70])
-    theirs, ours = SamPredictor(sam), Predictor.load(tiny_weights, (), device="cpu")
+    theirs, ours = SamPredictor(sam), Predictor.load(tiny_checkpoint, (), device="cpu")
     theirs.set_image(np.dstack([grey] * 3))
     ours.set_image(grey)
     prompts = {"box": box, "point_coords": np.array([[50, 40]]), "point_labels": np.array([1])}
@@ -114,7 +119,9 @@ def test_repeats_have_one_name():
 
 def test_a_pth_file_is_the_same_checkpoint(lab, tiny_weights, tmp_path):
     torch.save(load_file(tiny_weights), tmp_path / "sam.pth")
-    found = find_checkpoint(lab.store, "tiny", "", 4, 32, tmp_path / "sam.pth")
+    found = find_checkpoint(
+        lab.store, replace(lab.checkpoint.backbone, weights=tmp_path / "sam.pth")
+    )
     assert found.digest == lab.checkpoint.digest
 
 
@@ -135,9 +142,9 @@ def test_a_pickled_object_is_never_run(tmp_path):
 
 def test_wrong_weights_are_named(lab, tiny_weights, tmp_path):
     with pytest.raises(UserError, match="4 blocks of width 32, but backbone=vit_b has 12"):
-        find_checkpoint(lab.store, "vit_b", "", 12, 768, tiny_weights)
+        find_checkpoint(lab.store, as_backbone("vit_b", tiny_weights))
     (tmp_path / "cut.safetensors").write_bytes(tiny_weights.read_bytes()[:5000])
     save_file({"w": torch.zeros(1)}, tmp_path / "other.safetensors")
     for name in ("cut.safetensors", "other.safetensors", "absent.pth"):
         with pytest.raises(UserError, match=name):
-            find_checkpoint(lab.store, "tiny", "", 4, 32, tmp_path / name)
+            find_checkpoint(lab.store, replace(lab.checkpoint.backbone, weights=tmp_path / name))

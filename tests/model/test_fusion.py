@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rbsam as api
-from rbsam.backbones.encoder import Encoder
-from rbsam.backbones.lora import load_rbsam
+from rbsam.backbones.encoder import Embedding, Encoder
+from rbsam.backbones.loading import load_model
 from rbsam.data.images import read_grey, read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.data.simulate import simulate_tile
@@ -23,9 +23,9 @@ def iou(a, b):
 
 
 @pytest.fixture(scope="module")
-def model(tiny_weights):
+def model(tiny_checkpoint):
     """Its masks are whatever is bright in the encoder's input."""
-    model = load_rbsam(tiny_weights, 64)
+    model = load_model(tiny_checkpoint)
 
     def brightness(image, *_):
         return F.avg_pool2d(image[:, :1], 4).expand(-1, 4, -1, -1), image.new_ones(1, 4)
@@ -38,22 +38,22 @@ def model(tiny_weights):
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize(("top", "left"), [(0, 0), (70, 100), (140, 220)])
 def test_a_mask_lands_where_the_object_is(model, monkeypatch, top, left, mirror):
-    monkeypatch.setattr(Encoder, "forward", lambda _, images: images)
+    monkeypatch.setattr(Encoder, "forward", lambda _, images, repeat: Embedding(images))
     truth = np.zeros((200, 300), bool)
     truth[top : top + 60, left : left + 80] = np.add.outer(np.arange(60), np.arange(80)) < 70
     truth[top + 55 : top + 60, left : left + 80] = True
     grey = np.where(truth, 168, 80).astype(np.uint8)
-    mask, _ = fused_mask(model, (View(448, 0.4, mirror=mirror),), grey, tight_box(truth))
+    mask, _ = fused_mask(model, (), (View(448, 0.4, mirror=mirror),), grey, tight_box(truth))
     assert iou(mask, truth) > 0.97
 
 
 @given(
     st.integers(1, 40), st.integers(1, 400), st.lists(st.floats(-0.3, 1.3), min_size=4, max_size=4)
 )
-def test_any_box_on_any_image_gives_a_mask_inside_it(tiny_weights, height, width, shares):
+def test_any_box_on_any_image_gives_a_mask_inside_it(tiny_checkpoint, height, width, shares):
     grey = np.random.default_rng(0).integers(256, size=(height, width), dtype=np.uint8)
     box = np.sort(np.reshape(shares, (2, 2)) * (width, height), axis=0).ravel()
-    mask, quality = fused_mask(load_rbsam(tiny_weights, 32), (View(32, 0.7),), grey, box)
+    mask, quality = fused_mask(load_model(tiny_checkpoint), (), (View(32, 0.7),), grey, box)
     rows, columns = np.nonzero(mask)
     points = np.stack([columns, rows], axis=1)
     assert mask.shape == grey.shape and np.isfinite(quality)

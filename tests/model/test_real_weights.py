@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from rbsam.backbones.backbone import as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
-from rbsam.backbones.lora import load_rbsam
-from rbsam.backbones.rbsam import fit
+from rbsam.backbones.loading import load_model
 from rbsam.data.folder import folder_samples
 from rbsam.data.reference import reference_pool
 from rbsam.data.samples import Dataset
@@ -24,7 +24,7 @@ from rbsam.tables import Components
 @pytest.fixture(scope="module")
 def vit_b(shared, tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("cache"))
-    checkpoint = find_checkpoint(store, "vit_b", "facebook/sam-vit-base", 12, 768)
+    checkpoint = find_checkpoint(store, as_backbone("vit_b"))
     return Lab(store, checkpoint, precision="fp32")
 
 
@@ -66,7 +66,7 @@ def test_counts(vit_b, shared):
 
 
 def test_embedding_equals_stock(vit_b, klsg):
-    model = load_rbsam(vit_b.checkpoint.path, 1024)
-    image = model.inputs([fit(klsg[0][1].grey(), 1024)])
+    model = load_model(vit_b.checkpoint)
+    image = model.inputs([torch.from_numpy(model.backbone.resize(klsg[0][1].grey(), 1024))], 1024)
     encoder = model.image_encoder
-    torch.testing.assert_close(encoder(image), encoder.vit(image), atol=1e-4, rtol=0)
+    torch.testing.assert_close(encoder(image).terminal, encoder.vit(image), atol=1e-4, rtol=0)

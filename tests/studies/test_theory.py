@@ -19,7 +19,7 @@ rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
 def random_graph(rng):
     """The product's energy on a random image's graph, and that graph's Laplacian."""
-    graph = measured.intensity_graph(torch.tensor(rng.integers(256, size=(1, 64, 64))))
+    graph = measured.intensity_graph(torch.tensor(rng.integers(256, size=(1, 64, 64))), SIDE)
     vertex, W = np.arange(SIDE**2).reshape(SIDE, SIDE), np.zeros((SIDE**2, SIDE**2))
     W[vertex[:, :-1], vertex[:, 1:]], W[vertex[:-1], vertex[1:]] = graph.across[0], graph.down[0]
     W += W.T

@@ -84,9 +84,10 @@ def test_settings_reach_the_model_and_the_sizes(rbsam, segment, tmp_path, model_
 
 def test_an_adapter_brings_its_repeat(rbsam, refusal, segment, lab, tmp_path, model_runs):
     from rbsam.backbones.adapter import Provenance, write_adapter
-    from rbsam.backbones.lora import add_lora, load_rbsam, trained_parameters
+    from rbsam.backbones.loading import load_model
+    from rbsam.backbones.lora import add_lora, trained_parameters
 
-    add_lora(model := load_rbsam(lab.checkpoint.path, 64), rank=2)
+    add_lora(model := load_model(lab.checkpoint), rank=2)
     tensors = {name: value.detach().numpy() for name, value in trained_parameters(model).items()}
     provenance = Provenance("tiny", lab.checkpoint.digest, 64, (2,), 2, [], [])
     write_adapter(adapter := tmp_path / "adapter.safetensors", tensors, provenance)

@@ -1,0 +1,19 @@
+"""The one place where a model is built, for measuring, training, surveys and Python."""
+
+from rbsam.backbones.adapter import Adapter
+from rbsam.backbones.checkpoints import Checkpoint
+from rbsam.backbones.lora import merge_adapter
+from rbsam.backbones.model import Model
+
+
+def load_model(checkpoint: Checkpoint, adapter: Adapter | None = None) -> Model:
+    """Build a frozen model on the CPU, in evaluation mode.
+
+    Args:
+        checkpoint: The backbone and its weights, from `find_checkpoint`.
+        adapter: Trained parameters to merge into the weights, from `open_adapter`.
+    """
+    model = checkpoint.backbone.build(checkpoint.path)
+    if adapter:
+        merge_adapter(model, adapter)
+    return model.eval().requires_grad_(False)
