@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 from rbsam.backbones.adapter import open_adapter
 from rbsam.backbones.repeats import Repeat, label
 from rbsam.data.boxes.annotation import Annotation
-from rbsam.data.boxes.files import inline_box, read_boxes
+from rbsam.data.boxes.files import inline_box, parse_boxes_crs, read_boxes
 from rbsam.data.files import find_files, user_path
 from rbsam.data.geodesy import parse_crs
 from rbsam.data.samples import Dataset, Sample
@@ -89,7 +89,7 @@ def run(run: Run) -> Result:
 
 
 def _boxes(cfg: DictConfig) -> list[Annotation]:
-    crs = None if cfg.boxes_crs is None else parse_crs(cfg.boxes_crs, "boxes_crs")
+    crs = parse_boxes_crs(cfg.boxes_crs)
     path = as_path(cfg.boxes)
     if (path is None) == (cfg.box is None):
         raise UserError("Give either box=[x_min,y_min,x_max,y_max] or boxes=, a file of them.")

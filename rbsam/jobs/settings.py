@@ -122,7 +122,7 @@ SETTINGS = {
     "band": whole(1, 65_535).or_else(None),
     "polarity": one_of("normal", "inverted"),
     "point_size": number(0.1, 10_000),
-    "min_score": number(0, 100),
+    "min_score": number(0, 1),
     "margin": MARGIN.or_else(None),
     "xtf.heading": one_of("sensor", "course"),
     "xtf.declination": number(-180, 180),

@@ -1,24 +1,22 @@
 """Puts every box on its input, in pixels, before any long work starts."""
 
-import re
-import unicodedata
-from collections import defaultdict
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from rbsam.data.boxes.annotation import Annotation
-from rbsam.data.geodesy import WGS84, direction, from_metres, reproject
-from rbsam.data.source import Source
+from rbsam.data.source import InputFile, Shape, Source, Window
 from rbsam.errors import UserError
-from rbsam.outline.window import clip_box
-from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions, open_source
+from rbsam.survey.footprints import is_on_map, locate_on_map
+from rbsam.survey.inputs import InputOptions, open_inputs
+from rbsam.survey.matching import Match, match_annotations
 
 POINT_SIZE = 30.0  # metres
 MIN_SCORE = 0.25
-LAYOUT_FOLDERS = {"", ".", "..", "images", "labels"}  # these say nothing about which image
+ROUNDING = 0.5  # pixels: a box that passes an edge by less than this only touches it
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,169 +40,241 @@ class Plan:
 
 def make_plan(
     paths: list[Path],
-    boxes: list[Annotation],
+    annotations: Sequence[Annotation],
     options: InputOptions,
     point_size: float = POINT_SIZE,
     min_score: float = MIN_SCORE,
 ) -> Plan:
-    """A box goes to the input that it names; a map box that names none, to each that shows it."""
+    """Put each box on the input that it names, or else on every input that shows it.
+
+    Args:
+        paths: The survey's files.
+        annotations: The user's boxes and contacts.
+        options: What the user knows of the files.
+        point_size: The side of a point contact's box, in metres.
+        min_score: Annotations with a lower score are left out, and counted in a note.
+
+    Raises:
+        UserError: If a pixel box does not fit its input, or no box lies on any input.
+    """
     plan = Plan()
-    kept = [box for box in boxes if box.score is None or box.score >= min_score]
-    if len(kept) < len(boxes):
-        plan.notes.append(
-            f"Boxes left out for a score below {min_score:g}: {len(boxes) - len(kept)}."
-        )
-    boxes = kept
-    pairs = _candidates(paths, boxes, plan.notes)
-    sources = {}
-    for path in sorted({path for _, candidates in pairs for path in candidates}):
-        try:
-            sources[path] = open_source(path, options)
-        except UserError as error:
-            plan.failures.append(str(error))
-    prompts = defaultdict(list)
-    for box, candidates in pairs:
-        readable = [sources[path] for path in candidates if path in sources]
-        found = _locate(box, readable, point_size)
-        if not found and len(readable) == len(candidates):
-            raise UserError(_why_nowhere(box, readable, point_size))
-        if not found and readable:
-            plan.failures.append(f"{box} is outside every input that could be read.")
-        for source, pixels in found.items():
-            prompts[source].append(PlacedBox(box, pixels, _runs_past(box, source, point_size)))
-    plan.boxes = {source: prompts[source] for source in sources.values() if source in prompts}
-    plan.notes += [f"{source.path} {note}." for source in sources.values() for note in source.notes]
-    if any(len(box.points) == 1 for box in boxes):
+    for annotation in annotations:
+        plan.notes += [note for note in annotation.notes if note not in plan.notes]
+    matches = _match_inputs(_confident(annotations, min_score, plan.notes), paths, plan.notes)
+    files, plan.failures = open_inputs(paths, options, _wanted_paths(matches, paths))
+    sources = list(dict.fromkeys(file.source for file in files.values()))
+
+    on_map = [annotation for annotation in matches if annotation.crs is not None]
+    seen = dict(zip(on_map, locate_on_map(on_map, sources, point_size)))
+    boxes: dict[Source, list[PlacedBox]] = {source: [] for source in sources}
+    for annotation, match in matches.items():
+        placed = {}
+        if annotation.crs is not None:
+            views = seen[annotation]
+            if not match.is_any:
+                named = [files[path].source for path in match.paths if path in files]
+                views = {source: pixels for source, pixels in views.items() if source in named}
+            placed = _place_map_box(annotation, views)
+        elif annotation.has_position:
+            if match.paths[0] not in files:
+                continue  # its input is named among the failures
+            file = files[match.paths[0]]
+            placed = {file.source: _place_pixel_box(annotation, file, match.first_ping)}
+        for source, box in placed.items():
+            boxes[source].append(box)
+        if not placed:
+            plan.uncovered.append(annotation)
+    plan.boxes = {source: found for source, found in boxes.items() if found}
+    if not plan.boxes and not plan.failures:
+        raise UserError(_why_nowhere(plan.uncovered, sources, point_size))
+
+    for file in files.values():
+        plan.notes += [f"{file.file.path} {note}." for note in file.file.notes]
+    if any(annotation.is_point for annotation in on_map):
         plan.notes.append(f"Point contacts get boxes of {point_size:g} m (point_size=).")
+    plan.notes += _uncovered_notes(plan.uncovered)
     return plan
 
 
-def _candidates(
-    paths: list[Path], boxes: list[Annotation], notes: list[str]
-) -> list[tuple[Annotation, list[Path]]]:
-    """Each box with the inputs that it may lie on."""
-    references = {box.image for box in boxes} - {""}
-    if len(paths) == len(references) == 1 and boxes[0].fits_any_name:
-        return [(box, paths) for box in boxes]  # one YOLO file for one image, whatever its name
-    named = {**_match_names(references, paths), "": paths}
-    for box in boxes:
-        found = named[box.image]
-        if len(found) > 1 and box.crs is None and not box.image:
-            raise UserError(f"{box} names no image, and there are {len(paths)} inputs.")
-        if len(found) > 1 and box.crs is None:
-            raise UserError(
-                f"{box} names {box.image}, which could be {found[0]} or {found[1]}: "
-                "give its folder and extension."
-            )
-        if not found and (len(paths) > 1 or not any(named[other.image] for other in boxes)):
-            raise UserError(f"{box} names {box.image}, which is not among the inputs.")
-        if not found:  # one image, out of a set that was labelled together
-            break
-    pairs = [(box, named[box.image]) for box in boxes if named[box.image]]
-    if len(pairs) < len(boxes):
-        notes.append(f"Boxes left out because they name other images: {len(boxes) - len(pairs)}.")
-    return pairs
+def _confident(
+    annotations: Sequence[Annotation], min_score: float, notes: list[str]
+) -> list[Annotation]:
+    """The annotations that have no score, or one of at least `min_score`."""
+    kept = [each for each in annotations if each.score is None or each.score >= min_score]
+    if annotations and not kept:
+        best = max(annotation.score or 0 for annotation in annotations)
+        raise UserError(f"No box reaches min_score={min_score:g}: the best score is {best:g}.")
+    if len(kept) < len(annotations):
+        count = len(annotations) - len(kept)
+        notes.append(f"Boxes left out because they score below min_score={min_score:g}: {count}.")
+    return kept
 
 
-def _match_names(references: set[str], paths: list[Path]) -> dict[str, list[Path]]:
-    """The inputs that fit each name best: by stem, then by folders, extension and letter case."""
-    by_stem, by_number = defaultdict(list), defaultdict(list)
-    for path in paths:
-        by_stem[_fold(path.stem)].append(path)
-        if path.stem.isdecimal():
-            by_number[str(int(path.stem))].append(path)  # detectors write 7 for 0007.png
-    matches, depths, deepest = {}, {}, defaultdict[Path, int](int)
-    for reference in references:
-        *folders, name = _parts(reference)
-        scores = {}
-        stem, suffix = PurePosixPath(name).stem, PurePosixPath(name).suffix
-        for path in (
-            by_stem[stem if suffix in INPUT_SUFFIXES else name] or by_stem[name] or by_number[name]
-        ):
-            *own_folders, own_name = _parts(str(path.absolute()))
-            shared = takewhile(lambda two: two[0] == two[1], zip(folders[::-1], own_folders[::-1]))
-            is_exact = reference.endswith((path.name, path.stem))
-            scores[path] = len(list(shared)), own_name == name, is_exact
-        best = max(scores.values(), default=(0,))
-        matches[reference] = [path for path, score in scores.items() if score == best]
-        depths[reference] = best[0] if best[0] < len(folders) else np.inf
-        for path in matches[reference]:
-            deepest[path] = max(deepest[path], best[0])
-    # If "day1/line.png" is an input, "day2/line.png" means another file, and so does "day2/b.png".
-    least = int(any(deepest.values()))
-    return {
-        reference: [path for path in found if depths[reference] >= max(least, deepest[path])]
-        for reference, found in matches.items()
-    }
+def _match_inputs(
+    annotations: list[Annotation], paths: list[Path], notes: list[str]
+) -> dict[Annotation, Match]:
+    """The inputs that each annotation may lie on, which for a pixel box is exactly one."""
+    matches = match_annotations(annotations, paths)
+    # One input may be one picture out of a set that was labelled together.
+    is_named = any(match.paths and each.image for each, match in zip(annotations, matches))
+    is_one_of_a_set = len(paths) == 1 and is_named
+    kept: dict[Annotation, Match] = {}
+    misnamed = []
+    for annotation, match in zip(annotations, matches):
+        if annotation in kept:  # the caller has given one object twice
+            annotation = replace(annotation)
+        if not annotation.has_position:
+            match = Match([])
+        elif not match.paths and is_one_of_a_set:
+            continue
+        elif annotation.crs is None:
+            _check_one_input(annotation, match.paths)
+        elif not match.paths:  # such a name may be a thumbnail's, and the position still holds
+            misnamed.append(annotation)
+            match = Match(paths, is_any=True)
+        kept[annotation] = match
+    if len(kept) < len(annotations):
+        count = len(annotations) - len(kept)
+        notes.append(f"Boxes left out because they name other images: {count}.")
+    if misnamed:
+        notes.append(
+            f"Boxes placed by position alone, because the image that they name is no input: "
+            f"{len(misnamed)}, such as {misnamed[0]} with {misnamed[0].image}."
+        )
+    return kept
 
 
-def _parts(name: str) -> list[str]:
-    *folders, file = re.split(r"[/\\]", _fold(name))
-    return [*(folder for folder in folders if folder not in LAYOUT_FOLDERS), file]
+def _check_one_input(annotation: Annotation, found: list[Path]) -> None:
+    if annotation.is_point:
+        raise UserError(
+            f"{annotation} is a point. Give a box in pixels, or set boxes_crs= if these are map "
+            "coordinates."
+        )
+    if not found:
+        raise UserError(f"{annotation} names {annotation.image}, which is not among the inputs.")
+    if len(found) > 1 and not annotation.image:
+        raise UserError(f"{annotation} names no image, and there are {len(found)} inputs.")
+    if len(found) > 1:
+        raise UserError(
+            f"{annotation} names {annotation.image}, which could be {found[0]} or {found[1]}: "
+            "give its folder and extension."
+        )
 
 
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _wanted_paths(matches: dict[Annotation, Match], paths: list[Path]) -> set[Path]:
+    wanted = set()
+    for match in matches.values():
+        if match.is_any:
+            return set(paths)
+        wanted.update(match.paths)
+    return wanted
 
 
-def _locate(box: Annotation, sources: list[Source], point_size: float) -> dict[Source, np.ndarray]:
-    """The box in each input that holds its centre; failing that, in each that it overlaps."""
+def _place_pixel_box(annotation: Annotation, file: InputFile, first_ping: int | None) -> PlacedBox:
+    """A box that was drawn on a file, or on the part of its waterfall from `first_ping`."""
+    height, width = file.file.shape
+    picture = str(file.file.path)
+    if first_ping is not None:
+        height, picture = _part_height(file.file.shape, first_ping), annotation.image
+    if annotation.drawn_on is not None and annotation.drawn_on != (height, width):
+        raise UserError(
+            f"{annotation} was drawn on {annotation.drawn_on[1]} x {annotation.drawn_on[0]} "
+            f"pixels, but {picture} has {width} x {height}."
+        )
+    pixels = annotation.points * (width, height) if annotation.is_relative else annotation.points
+    if np.ptp(pixels, axis=0).max() < 1:
+        raise UserError(
+            f"{annotation} is smaller than a pixel. Give a box in pixels, or set boxes_crs= if "
+            "these are map coordinates."
+        )
+    offset = file.window.left, file.window.top + (first_ping or 0)
+    placed = _cut_to_source(annotation, pixels + offset, file.source)
+    if placed is None or not _overlaps(pixels, (height, width)):
+        hint = " If it is in map coordinates, set boxes_crs=." if is_on_map(file.file) else ""
+        if _overlaps(pixels * (1, -1), (height, width)):
+            hint = " If QGIS drew it on a picture that is not on the map, set boxes_crs=pixels."
+        raise UserError(
+            f"{annotation} is outside {picture}, which has {width} x {height} pixels.{hint}"
+        )
+    return placed
+
+
+def _part_height(shape: Shape, first_ping: int) -> int:
+    return max(shape[0] - first_ping, 0)
+
+
+def _place_map_box(
+    annotation: Annotation, views: dict[Source, np.ndarray]
+) -> dict[Source, PlacedBox]:
+    """The box on each input that holds its centre; failing that, on each that it overlaps."""
     centred, overlapped = {}, {}
-    for source in sources:
-        pixels = _to_pixels(box, source, point_size)
-        if pixels is not None and (clipped := clip_box(pixels, source.shape)) is not None:
-            overlapped[source] = clipped
-            if clip_box((pixels.min(axis=0) + pixels.max(axis=0)) / 2, source.shape) is not None:
-                centred[source] = clipped
+    for source, pixels in views.items():
+        placed = _cut_to_source(annotation, pixels, source)
+        if placed is not None:
+            overlapped[source] = placed
+            x, y = (pixels.min(axis=0) + pixels.max(axis=0)) / 2
+            if source.covers(Window(math.floor(y), math.floor(x), 1, 1)):
+                centred[source] = placed
     return centred or overlapped
 
 
-def _runs_past(box: Annotation, source: Source, point_size: float) -> bool:
-    pixels = _to_pixels(box, source, point_size)
-    return pixels is not None and bool((pixels < 0).any() or (pixels > source.shape[::-1]).any())
-
-
-def _to_pixels(box: Annotation, source: Source, point_size: float) -> np.ndarray | None:
-    """None for a map box on an input that is not on the map."""
-    if box.crs is None:
-        return _checked_pixels(box, source)
-    if source.placement is None or source.placement.crs is None:
+def _cut_to_source(annotation: Annotation, pixels: np.ndarray, source: Source) -> PlacedBox | None:
+    """The box around (N, 2) pixel positions, cut to an input; None if it lies outside."""
+    if not _overlaps(pixels, source.shape):
         return None
-    points, crs = box.points, box.crs
-    if len(points) == 1:  # a circle, so that the box has the size asked for on a turned grid too
-        circle = direction(np.arange(0, 360, 15)) * point_size / 2
-        points, crs = from_metres(circle, reproject(points, crs, WGS84)[0]), WGS84
-    return source.placement.to_pixels(reproject(points, crs, source.placement.crs))
-
-
-def _checked_pixels(box: Annotation, source: Source) -> np.ndarray:
     height, width = source.shape
-    if box.drawn_on not in (None, source.shape) and box.drawn_on:
-        raise UserError(
-            f"{box} was drawn on {box.drawn_on[1]} x {box.drawn_on[0]} pixels, "
-            f"but {source.path} has {width} x {height}."
-        )
-    pixels = box.points * (width, height) if box.is_relative else box.points
-    if np.ptp(pixels, axis=0).max() < 1:
-        raise UserError(
-            f"{box} is smaller than a pixel. Give a box in pixels, or set boxes_crs= if these are "
-            "map coordinates."
-        )
-    return pixels
+    whole = np.concatenate([pixels.min(axis=0), pixels.max(axis=0)]).astype(float)
+    box = whole.clip(0, (width, height, width, height))
+    left, top = math.floor(box[0]), math.floor(box[1])
+    window = Window(top, left, max(math.ceil(box[3]) - top, 1), max(math.ceil(box[2]) - left, 1))
+    if not source.covers(window):
+        return None
+    return PlacedBox(annotation, box, is_clipped=bool(np.abs(box - whole).max() > ROUNDING))
 
 
-def _why_nowhere(box: Annotation, sources: list[Source], point_size: float) -> str:
+def _overlaps(pixels: np.ndarray, shape: Shape) -> bool:
+    """Whether the box around (N, 2) pixel positions holds any part of a picture."""
+    low, high = pixels.min(axis=0), pixels.max(axis=0)
+    return bool(np.isfinite(pixels).all() and (high > 0).all() and (low < shape[::-1]).all())
+
+
+def _uncovered_notes(uncovered: list[Annotation]) -> list[str]:
+    outside = [annotation for annotation in uncovered if annotation.has_position]
+    unplaced = [annotation for annotation in uncovered if not annotation.has_position]
+    notes = []
+    for kind, found in (("that no input holds", outside), ("without a position", unplaced)):
+        if found:
+            notes.append(f"Contacts {kind}, flagged not_covered: {len(found)}, from {found[0]}.")
+    return notes
+
+
+def _why_nowhere(uncovered: list[Annotation], sources: list[Source], point_size: float) -> str:
+    """The likely cause when not one box lies on an input."""
+    on_map = [annotation for annotation in uncovered if annotation.crs is not None]
+    if not on_map:
+        return "No box with a position is left to outline."
+    first, crs = on_map[0], on_map[0].crs
+    assert crs is not None
     where = str(sources[0].path) if len(sources) == 1 else "every input"
-    is_mapped = any(source.placement and source.placement.crs for source in sources)
-    if box.crs is None:
-        height, width = sources[0].shape
-        hint = " If it is in map coordinates, set boxes_crs=." if is_mapped else ""
-        return f"{box} is outside {where}, which has {width} x {height} pixels.{hint}"
-    if not is_mapped:
+    if not any(is_on_map(source) for source in sources):
         return (
-            f"{box} is in map coordinates, but {where} is without a CRS or positions. "
-            "Give boxes in pixels, or set input_crs= if only the CRS is missing."
+            f"{first} is in map coordinates, but {where} is without a CRS or positions. Set "
+            "input_crs= if only the CRS is missing, or boxes_crs=pixels if the boxes are pixels."
         )
-    if _locate(replace(box, points=box.points[:, ::-1]), sources, point_size):
-        return f"{box} has its axes swapped: x is the longitude or easting, and comes first."
-    return f"{box} is outside {where} when read as {box.crs.name}. For another CRS, set boxes_crs=."
+
+    def fits_when(order: list[int], signs: tuple[int, int]) -> bool:
+        changed = [replace(each, points=each.points[:, order] * signs) for each in on_map]
+        views = locate_on_map(changed, sources, point_size)
+        return any(map(_place_map_box, changed, views))
+
+    if fits_when([1, 0], (1, 1)):
+        return f"{first} has its axes swapped: x is the longitude or easting, and comes first."
+    if crs.is_geographic and any(
+        fits_when([0, 1], signs) for signs in [(-1, 1), (1, -1), (-1, -1)]
+    ):
+        return f"{first} is in the wrong hemisphere: west and south need a minus sign, or W and S."
+    others = ", and so is every other box" if len(on_map) > 1 else ""
+    return (
+        f"{first} is outside {where} when read as {crs.name}{others}. "
+        "For another CRS, set boxes_crs=."
+    )

@@ -199,8 +199,8 @@ def test_a_map_box_on_a_raster_without_a_crs(tmp_path):
     [
         ("b.csv", f"{HEADER}\n", "no boxes"),
         ("b.csv", "left,top\n1,2\n", "x_min"),
-        ("b.csv", f"{HEADER}\n1,2,3,\n", "box 1: y_max='' is not a number"),
-        ("b.csv", f"{HEADER}\n1,2,3,nan\n", "box 1 .* not a number"),
+        ("b.csv", f"{HEADER}\n1,2,3,\n", "line 2: y_max='' is not a number"),
+        ("b.csv", f"{HEADER}\n1,2,3,nan\n", "line 2 .* not a number"),
         ("b.csv", f'{HEADER}\n"1,180",2,3,4\n', r"could be 1180 or 1\.180"),
         ("b.txt", "0 200 150 60 40\n", "line 1 .* fractions"),
         ("b.json", "{", "Cannot read boxes"),
@@ -250,7 +250,7 @@ def test_turned_boxes_and_numeric_image_ids(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("row", "message"), [("w;1.180;165;1.490;375", "could be 1180"), ("w;;;;", "not a number")]
+    ("row", "message"), [("w;1.180;165;1.490;375", "could be 1180"), ("w;1;2;;", "not a number")]
 )
 def test_doubtful_rows_are_named(tmp_path, row, message):
     with pytest.raises(UserError, match=message):

@@ -1,86 +1,145 @@
-"""The rows of a box table, with numbers as spreadsheets in any locale write them."""
+"""Boxes and contact lists in CSV tables."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from rbsam.data.csvfile import read_rows
+import numpy as np
+import pyproj
+
+from rbsam.data.boxes.annotation import MAX_BOXES, NO_POINTS, PIXELS, Annotation
+from rbsam.data.boxes.headers import distinct_headers, parse_header
+from rbsam.data.boxes.layouts import Layout, PointReader, find_layouts
+from rbsam.data.boxes.numerals import decimal_mark, parse_number
+from rbsam.data.boxes.properties import NAME_KEYS, interpret_columns
+from rbsam.data.csvfile import Row, Table, read_table
 from rbsam.errors import UserError
 
-BOXES = [("x_min", "y_min", "x_max", "y_max"), ("xmin", "ymin", "xmax", "ymax")]
-DEGREES = [("longitude", "latitude"), ("lon", "lat"), ("long", "lat")]
-POINTS = [("easting", "northing"), ("x", "y")]
-NAMES = ("name", "label", "class")
-IMAGES = (
-    *("image", "image_path", "image_name", "image_file", "image_filename", "imagepath"),
-    *("imagename", "filename", "file_name", "file_path", "filepath", "file", "path", "img"),
-    "image_id",
-)
-SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
-GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # as 1,234 is, whether or not it means 1234
+EXPECTED = "x_min, y_min, x_max and y_max; x, y, width and height; or latitude and longitude"
+NUMBER_AS_CELL = re.compile(r"(?:^|[,;\t|])\s*[-+]?[\d.]+(?=\s*(?:[,;\t|°]|$))")
+SUMMARY_LABEL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 
 
-def read_table(path: Path) -> tuple[list[tuple[list[float], str, str]], bool]:
-    """Each row's corners or point, name and image; and whether the header says degrees."""
-    columns, rows = _find_columns(path)
-    while rows and _is_footer(rows[-1], columns):
-        rows.pop()
-    cells = [row[column] for row in rows for column in columns]
-    mark = _decimal_mark(cells) or _evident_point(cells)
-    table = []
-    for number, row in enumerate(rows, 1):
-        values = [_number(row[key], mark, f"{path}, box {number}: {key}") for key in columns]
-        table.append((values, _first(row, NAMES), _first(row, IMAGES)))
-    return table, columns in DEGREES
+def read_box_table(path: Path, crs: pyproj.CRS | None) -> list[Annotation]:
+    """An annotation for each row, also for one without a position. `crs` is `boxes_crs`."""
+    table = read_table(path, lambda cells: bool(find_layouts(cells)), EXPECTED)
+    if len(table.rows) > MAX_BOXES:
+        raise ValueError(f"the limit is {MAX_BOXES:,} boxes")
+    table = _with_units_in_header(table)
+    layout, second_layout = _choose_layouts(table.header, crs)
+    table, notes = _without_remarks(path, table, layout)
+    reader = PointReader(table, layout, crs)
+    second_reader = PointReader(table, second_layout, None) if second_layout else None
+    own_headers = {
+        column: header
+        for column, header in enumerate(distinct_headers(table.header))
+        if column not in reader.columns and _is_in_use(table, column)
+    }
+    annotations = []
+    for row in table.rows:
+        origin = f"{path}, line {row.line}"
+        points, row_crs = NO_POINTS, None
+        for candidate in filter(None, [reader, second_reader]):
+            if candidate.has_position(row.cells):
+                try:
+                    points, row_crs = candidate.read(row.cells), candidate.crs
+                except ValueError as error:
+                    raise UserError(f"{origin}: {error}") from None
+                break
+        columns: dict[str, object] = {
+            header: row.cells[column] for column, header in own_headers.items()
+        }
+        annotations.append(Annotation(origin, points, crs=row_crs, columns=columns, notes=notes))
+    return interpret_columns(_mark_fractions(annotations))
 
 
-def _is_footer(row: dict[str, str], columns: tuple[str, ...]) -> bool:
-    """A footnote, or a spreadsheet's row of totals."""
-    filled = list(filter(None, row.values()))
-    return (len(filled) == 1 and not _first(row, columns)) or any(map(SUMMARY.fullmatch, filled))
+def _choose_layouts(header: list[str], crs: pyproj.CRS | None) -> tuple[Layout, Layout | None]:
+    """The table's layout, and that of the position in degrees for rows which have only that."""
+    layouts = find_layouts(header)
+    points = [layout for layout in layouts if layout.kind == "point"]
+    if crs is not None and crs is not PIXELS and points:
+        # On the map, x and y are a contact's position, and width and height its own dimensions.
+        layouts = [layout for layout in layouts if not layout.kind.endswith("size")]
+    if crs is not None and not crs.is_geographic:
+        planar = [layout for layout in layouts if not layout.is_in_degrees]
+        layouts = planar or layouts
+    in_degrees = [layout for layout in points if layout.is_in_degrees and layout != layouts[0]]
+    return layouts[0], in_degrees[0] if in_degrees else None
 
 
-def _find_columns(path: Path) -> tuple[tuple[str, ...], list[dict[str, str]]]:
-    errors = []
-    for columns in (*BOXES, *DEGREES, *POINTS):
+def _with_units_in_header(table: Table) -> Table:
+    """The table, with a row of units directly below its header merged into that header."""
+    if not table.rows:
+        return table
+    cells, header = table.rows[0].cells, list(table.header)
+    columns = find_layouts(header)[0].columns
+    for column in columns:
+        unit = cells[column].strip("()[]")
+        if not parse_header(f"({unit})").units or re.search(r"^\W*\d", unit):
+            return table
+        header[column] += f" ({unit})"
+    return Table(header, table.rows[1:])
+
+
+def _without_remarks(path: Path, table: Table, layout: Layout) -> tuple[Table, tuple[str, ...]]:
+    """The table without the rows that are provably no boxes, and a note that names each."""
+    rows, notes = [], []
+    for row in table.rows:
+        if _is_remark(row, table.header, layout):
+            notes.append(f"{path}, line {row.line} holds only a remark: {''.join(row.cells):.60}")
+        else:
+            rows.append(row)
+    if len(rows) > 1 and _sums_up(rows[-1], rows[:-1], layout):
+        notes.append(f"{path}, line {rows.pop().line} sums up the rows above it, and is no box.")
+    if len(notes) > 3:
+        notes[2:] = [f"{path} has {len(notes) - 2} more lines that are no boxes."]
+    return Table(table.header, rows), tuple(notes)
+
+
+def _is_remark(row: Row, header: list[str], layout: Layout) -> bool:
+    """Whether a row is a single piece of text that is neither a coordinate nor a contact's name."""
+    filled = [column for column, cell in enumerate(row.cells) if cell]
+    if len(filled) > 1:
+        return False
+    column = filled[0]
+    if row.cells[column].startswith("#") and not row.cells[column][1:].isdecimal():
+        return True
+    if len(NUMBER_AS_CELL.findall(row.cells[column])) >= max(len(layout.columns), 2):
+        raise ValueError(f"line {row.line} seems to use another delimiter than the header")
+    if column in layout.columns:
+        has_word = re.search(r"[^\W\d]{3}", row.cells[column]) is not None
+        return has_word and len(layout.columns) > 1
+    return row.is_one_cell or parse_header(header[column]).key not in NAME_KEYS
+
+
+def _sums_up(last: Row, others: list[Row], layout: Layout) -> bool:
+    """Whether a row is labelled as a total or a mean, and its coordinates really are that."""
+    label = next(cell for cell in last.cells if cell)
+    if not SUMMARY_LABEL.fullmatch(label):
+        return False
+    for column in layout.columns:
+        if last.cells[column] in ("", label):
+            continue
+        cells = [row.cells[column] for row in [*others, last] if row.cells[column]]
+        mark = decimal_mark(cells)
         try:
-            return columns, read_rows(path, columns)
-        except UserError as error:
-            errors.append(error)
-    raise errors[0]
+            *values, summary = [parse_number(cell, mark) for cell in cells]
+        except ValueError:
+            return False
+        if not values or not np.isclose(summary, [sum(values), np.mean(values)], rtol=1e-7).any():
+            return False
+    return True
 
 
-def _first(row: dict[str, str], columns: tuple[str, ...]) -> str:
-    return next((row[column] for column in columns if row.get(column)), "")
+def _is_in_use(table: Table, column: int) -> bool:
+    """Whether a column has a header or a value, unlike one left by a trailing delimiter."""
+    return bool(table.header[column]) or any(row.cells[column] for row in table.rows)
 
 
-def _decimal_mark(cells: list[str]) -> str | None:
-    """The decimal mark, if some cell shows it: as 12,5 and 1.234,567 do, and 1,234 does not."""
-    for cell in cells:
-        marks = re.findall("[.,]", cell)
-        if len(set(marks)) == 2 or (marks and not GROUPED.fullmatch(cell)):
-            return marks[-1]
-    return None
-
-
-def _evident_point(cells: list[str]) -> str | None:
-    """A point is decimal, unless it is seen only as in 1.180;165, where it may mark thousands."""
-    pointed = [cell for cell in cells if "." in cell]
-    in_doubt = any(re.fullmatch(r"\d{1,3}", cell) for cell in cells) and all(
-        re.fullmatch(r"\d{1,2}\.\d{3}", cell) for cell in pointed
-    )
-    return "." if pointed and not in_doubt else None
-
-
-def _number(cell: str, mark: str | None, origin: str) -> float:
-    text = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", cell).replace("\N{MINUS SIGN}", "-")
-    if mark is None and len(re.findall("[.,]", text)) == 1:
-        thousands, fraction = re.sub("[.,]", "", cell), cell.replace(",", ".") + "0"
-        raise UserError(f"{origin}={cell} could be {thousands} or {fraction}: write one of those.")
-    mark = mark or "."
-    whole, point, fraction = text.partition(mark)
-    if GROUPED.fullmatch(whole):
-        whole = re.sub("[.,]", "", whole)
-    try:
-        return float(f"{whole}.{fraction}" if point else whole)
-    except ValueError:
-        raise UserError(f"{origin}={cell!r} is not a number.") from None
+def _mark_fractions(annotations: list[Annotation]) -> list[Annotation]:
+    """Boxes that all lie between 0 and 1 are fractions of the picture, as detectors write them."""
+    boxes = [annotation for annotation in annotations if annotation.has_position]
+    for box in boxes:
+        if box.crs is not None or box.is_point or np.abs(box.points - 0.5).max() > 0.51:
+            return annotations
+    return [replace(annotation, is_relative=True) for annotation in annotations]

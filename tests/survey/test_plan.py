@@ -1,0 +1,112 @@
+"""Which input each box goes to, and what becomes of those that have none."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pyproj
+import pytest
+from affine import Affine
+from survey.samples import BOX, lonlat, seabed, write_tiff, write_xtf
+
+from rbsam.data.boxes.annotation import NO_POINTS, Annotation, rectangle
+from rbsam.data.boxes.files import read_boxes
+from rbsam.data.geodesy import WGS84, reproject
+from rbsam.data.rasters import Grid
+from rbsam.errors import UserError
+from rbsam.survey.footprints import locate_on_map
+from rbsam.survey.inputs import InputOptions, open_source
+from rbsam.survey.matching import match_annotations
+from rbsam.survey.plan import make_plan
+
+CENTRE = reproject(np.array([[512_050, 5_364_962.5]]), pyproj.CRS(32619), WGS84)[0]  # of BOX
+
+
+@pytest.fixture
+def raster(tmp_path):
+    return write_tiff(tmp_path / "a.tif", seabed())
+
+
+def contact(position, **others):
+    return Annotation("contact", np.array([position]), crs=WGS84, **others)
+
+
+def placed_on(path, annotations, **options):
+    plan = make_plan([path], annotations, InputOptions(), **options)
+    (boxes,) = plan.boxes.values()
+    return boxes, plan
+
+
+def test_contacts_that_no_input_holds_are_kept(raster):
+    far, blank = contact(CENTRE + 0.01), Annotation("line 4", NO_POINTS)
+    boxes, plan = placed_on(raster, [far, contact(CENTRE), blank])
+    assert (len(boxes), plan.uncovered, plan.failures) == (1, [far, blank], [])
+
+
+@pytest.mark.parametrize(
+    ("position", "cause"),
+    [(CENTRE[::-1], "axes swapped"), (np.abs(CENTRE), "hemisphere"), (CENTRE + 1, "boxes_crs=")],
+)
+def test_when_no_contact_fits_the_likely_cause_is_named(raster, position, cause):
+    with pytest.raises(UserError, match=cause):
+        placed_on(raster, [contact((1, 1)), contact(position)])
+
+
+def test_a_pixel_box_is_cut_to_its_picture_but_must_touch_it(raster):
+    inside, past, outside = (
+        Annotation("box", rectangle((left, 0, left + 60, 40))) for left in (340, 370, 400)
+    )
+    boxes, _ = placed_on(raster, [inside, past])
+    assert [(each.box[2], each.is_clipped) for each in boxes] == [(400, False), (400, True)]
+    with pytest.raises(UserError, match="outside"):
+        placed_on(raster, [inside, outside])
+
+
+def test_low_scores_are_left_out_and_counted(raster, tmp_path):
+    results = [
+        {"image_id": "a", "bbox": [70, 55, 60, 40], "score": s} for s in (0.93, 0.004, 0.001)
+    ]
+    (tmp_path / "b.json").write_text(json.dumps(results))
+    annotations = read_boxes(tmp_path / "b.json")
+    (box,), plan = placed_on(raster, annotations)
+    assert (box.annotation.score, box.box.tolist()) == (0.93, [70, 55, 130, 95])
+    assert plan.notes == ["Boxes left out because they score below min_score=0.25: 2."]
+    assert len(placed_on(raster, annotations, min_score=0)[0]) == 3
+    with pytest.raises(UserError, match=r"the best score is 0\.93"):
+        placed_on(raster, annotations, min_score=0.95)
+
+
+def test_a_contact_whose_image_is_a_thumbnail_goes_by_its_position(raster):
+    boxes, plan = placed_on(raster, [contact(CENTRE, image="contact_001.jpg")])
+    assert len(boxes) == 1
+    assert "by position alone" in plan.notes[0]
+
+
+def test_names_that_tools_have_changed():
+    paths = [Path("a.png"), Path("b.png"), Path("c.png")]
+    names = [("images/1a2b3c4d-a.png", ""), ("b", "old.png"), ("boxes", "c.png"), ("d", "b.png")]
+    boxes = [Annotation("", rectangle(BOX), image=a, fallback_image=b) for a, b in names]
+    found = [match.paths for match in match_annotations(boxes, paths)]
+    assert found == [paths[:1], paths[1:2], paths[2:], []]
+
+
+def test_the_index_misses_no_contact_on_a_bending_line(tmp_path):
+    def bend(number, ping):
+        ping.SensorXcoordinate, ping.SensorYcoordinate = lonlat(100, 0, heading=number / 4)
+        ping.SensorHeading = 90 + number / 4
+
+    line = open_source(write_xtf(tmp_path / "a.xtf", bend))
+    pixels = np.random.default_rng(0).uniform(0, line.shape[::-1], (200, 2))
+    positions = reproject(line.placement.to_ground(pixels), line.placement.crs, WGS84)
+    assert all(locate_on_map([contact(position) for position in positions], [line], 0.1))
+
+
+def test_only_nearby_inputs_are_tried_also_across_the_antimeridian(tmp_path, monkeypatch):
+    grids = [Affine(1e-5, 0, 179.952 + 0.01 * number, 0, -1e-5, 10) for number in range(10)]
+    paths = [write_tiff(tmp_path / f"{n}.tif", seabed(), g, WGS84) for n, g in enumerate(grids)]
+    contacts = [contact(((grid.c + 180.002) % 360 - 180, 9.9985)) for grid in grids]
+    tries, to_pixels = [], Grid.to_pixels
+    monkeypatch.setattr(Grid, "to_pixels", lambda *given: tries.append(1) or to_pixels(*given))
+    located = locate_on_map(contacts, [open_source(path) for path in paths], 30)
+    assert [[source.path for source in views] for views in located] == [[path] for path in paths]
+    assert len(tries) == 10
