@@ -1,6 +1,7 @@
 # Turn boxes on pictures, GeoTIFFs and XTF lines into mapped outlines:
 #   rbsam segment input=line.xtf box=[1180,165,1490,375]
 #   rbsam segment input=mosaic.tif boxes=contacts.geojson repeat=selected
+#   rbsam segment resume=outputs/segment/RUN
 defaults:
   - common
   - repeat: paper
@@ -8,6 +9,8 @@ defaults:
   - experiment/robust
   - experiment/best
   - _self_
+
+resume: null  # a stopped run's folder: complete that run, with its own settings
 
 input: null  # a file, or a folder of them
 input_crs: null  # such as EPSG:32619, for world files and projected XTF navigation that lack one

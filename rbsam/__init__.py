@@ -1,7 +1,36 @@
 """Outline shipwrecks in side-scan sonar with a frozen Segment Anything model."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from rbsam.api import load_predictor, segment, select_block
 from rbsam.errors import UserError
 from rbsam.gtee.score import Score
 
-__all__ = ["Score", "UserError", "load_predictor", "segment", "select_block"]
+if TYPE_CHECKING:
+    from rbsam.survey.survey import IncompleteError, Survey
+    from rbsam.survey.targets import Target
+
+__all__ = [
+    "IncompleteError",
+    "Score",
+    "Survey",
+    "Target",
+    "UserError",
+    "load_predictor",
+    "segment",
+    "select_block",
+]
+
+# These load GDAL, which is slow to import, so each is imported at its first use.
+_LAZY = {
+    "IncompleteError": "rbsam.survey.survey",
+    "Survey": "rbsam.survey.survey",
+    "Target": "rbsam.survey.targets",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'rbsam' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -27,7 +27,7 @@ from rbsam.store import Store
 
 if TYPE_CHECKING:
     from rbsam.outline.predictor import Predictor
-    from rbsam.outline.window import Outline
+    from rbsam.survey.targets import Target
 
 PathLike = str | os.PathLike[str]
 Image = ArrayLike | PathLike
@@ -95,20 +95,25 @@ def load_predictor(
 
 
 def segment(
-    image: Image, boxes: ArrayLike, predictor: "Predictor | None" = None
-) -> list["Outline"]:
-    """One outline for each box (x_min, y_min, x_max, y_max), as `rbsam segment` draws it."""
-    from rbsam.data.source import ArraySource
-    from rbsam.outline.window import margin_for, outline_boxes
-    from rbsam.survey.inputs import open_source
+    image: Image, boxes: ArrayLike, predictor: "Predictor | None" = None, **settings: Any
+) -> list["Target"]:
+    """Outline and measure boxes on one image, as `rbsam segment` does.
 
-    corners = np.asarray(boxes, float)
-    if corners.size and (corners.ndim > 2 or corners.shape[-1:] != (4,)):
-        raise UserError(f"boxes must have shape (4,) or (N, 4); got {corners.shape}.")
-    pixels = _path_or_array(image)
-    with open_source(pixels) if isinstance(pixels, Path) else ArraySource(pixels) as source:
-        model = predictor or load_predictor()
-        return outline_boxes(source, corners, model.outline, margin_for(model.views))
+    Args:
+        image: A picture, a GeoTIFF or an XTF line by its path, or an array of pixels.
+        boxes: (4,) or (N, 4) pixel edges x_min, y_min, x_max, y_max.
+        predictor: The model. The default is `load_predictor()`, loaded for this call.
+        **settings: Those of `Survey`: input_crs, pixel_size, band, polarity and xtf.
+
+    Returns:
+        One target for each box, in the same order.
+    """
+    from rbsam.survey.survey import Survey
+
+    with Survey(_path_or_array(image), **settings) as survey:
+        survey.source()  # an unreadable file is refused before the model loads
+        plan = survey.place(boxes)
+        return survey.outline(plan, predictor or load_predictor())
 
 
 def _path_or_array(image: Image) -> Path | np.ndarray:

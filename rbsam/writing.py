@@ -65,5 +65,11 @@ def append_text(path: Path, text: str) -> None:
         file.write(_encode(text))
 
 
+def remove_scratch_files(folder: Path) -> None:
+    """Delete the scratch files of `atomic_write` that a killed process left below `folder`."""
+    for path in folder.rglob("." + "[0-9a-f]" * 32 + ".tmp"):
+        path.unlink()
+
+
 def _encode(text: str) -> bytes:
     return text.encode(errors="backslashreplace")  # a file's name may hold bytes that are no text

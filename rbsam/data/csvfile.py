@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from rbsam.errors import UserError
-from rbsam.writing import atomic_write
+from rbsam.writing import write_text
 
 DELIMITERS = ",;\t| "
 MAX_BYTES = 100_000_000
@@ -131,13 +131,16 @@ def _has_open_quote(lines: list[str], delimiter: str, width: int) -> bool:
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    with (
-        atomic_write(path) as scratch,
-        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        writer = csv.writer(file)
-        for row in [header, *rows]:
-            writer.writerow([_as_text(cell) for cell in row])
+    write_text(path, csv_lines([header, *rows]))
+
+
+def csv_lines(rows: Iterable[Sequence[object]]) -> str:
+    """Rows as `write_csv` writes them, for adding to the end of a table."""
+    text = io.StringIO(newline="")
+    writer = csv.writer(text)
+    for row in rows:
+        writer.writerow([_as_text(cell) for cell in row])
+    return text.getvalue()
 
 
 def _as_text(cell: object) -> object:

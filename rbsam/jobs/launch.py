@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rbsam.errors import WORKER_DIED, UserError
-from rbsam.jobs import multirun, overrides
+from rbsam.jobs import multirun, overrides, segment_resume
 from rbsam.jobs.multirun import JobFailed
 from rbsam.jobs.run import closing_lines, open_run, sweep_folder
 from rbsam.jobs.settings import check_settings, leaves
@@ -49,6 +49,8 @@ def launch(job: str, arguments: Sequence[str]) -> None:
         if name not in (options := _options("experiment", job)):
             offer = f"Choose from {', '.join(options)}." if options else "It has none."
             raise UserError(f"{name} is not an experiment of {job}. {offer}")
+    if job == "segment":
+        arguments = [*arguments, *segment_resume.folder_settings(arguments)]
     arguments = overrides.prepare(arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print a traceback and exit
     with (

@@ -158,6 +158,8 @@ def check_settings(cfg: DictConfig, overrides: Sequence[str]) -> None:
     """Refuse values out of range, and settings that contradict each other."""
     values = dict(leaves(cfg))
     for key, value in values.items():
+        if key == "input" and values.get("resume"):
+            continue  # the stopped run has it
         if key in SETTINGS and not SETTINGS[key].allows(value):
             raise UserError(f"{key} must be {SETTINGS[key].allowed}; got {value}.")
     rule = values.get("score.rule")

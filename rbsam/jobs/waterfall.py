@@ -7,7 +7,7 @@ from rbsam.errors import UserError
 from rbsam.jobs.run import Result, Run
 from rbsam.sonar.line import Line
 from rbsam.sonar.track import XtfOptions
-from rbsam.survey.run import output_names
+from rbsam.survey.input_files import output_names
 
 
 def run(run: Run) -> Result:

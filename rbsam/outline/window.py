@@ -1,22 +1,29 @@
-"""One box to one outline, in a window sized to the box and to nothing else."""
+"""One box to one outline, in a window sized to the box and to nothing else.
+
+Here and in everything above, a box is pixel edges: (10, 10, 30, 18) holds 20 x 8 pixels. The
+model takes SAM's inclusive pixel indices, (10, 10, 29, 17). `outline_box` alone converts.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from rbsam.data.source import Shape, Source, Window
 from rbsam.errors import UserError
 from rbsam.outline.views import Views
 
-# (window (h, w) uint8, box (4,) in window pixels) -> (mask (h, w) bool, quality)
+# (picture (h, w) uint8, box (4,) of inclusive pixel indices) -> (mask (h, w) bool, quality)
 Outliner = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
 
 MARGIN = 1.0  # of the box's longer side, on each side of it, for the paper's single pass
 MIN_WINDOW = 64  # pixels: even a speck is shown with some seabed
 MAX_VIEW = 2048  # pixels: twice SAM's input, so a larger view would show it nothing more
+
+
+class NotFiniteError(UserError):
+    """The model answered one box with NaN or infinity. Other boxes may still succeed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,42 +32,15 @@ class Outline:
 
     box: np.ndarray  # (4,) x_min, y_min, x_max, y_max, in order and within the image
     quality: float  # SAM's own estimate of the mask's IoU
-    image_shape: Shape
     window: Window
     view: np.ndarray  # (h, w) uint8: the window as the model was given it
-    view_box: np.ndarray  # (4,) the box in the view's pixels
-    view_mask: np.ndarray  # (h, w) bool
-
-    @property
-    def mask(self) -> np.ndarray:
-        """(H, W) bool, on the image's grid."""
-        rows, columns = (
-            ((np.arange(size) + 0.5) * view_size / size).astype(int)
-            for size, view_size in zip(self.window[2:], self.view.shape)
-        )
-        mask = np.zeros(self.image_shape, bool)
-        mask[self.window.slices] = self.view_mask[np.ix_(rows, columns)]
-        return mask
+    view_box: np.ndarray  # (4,) int: the box as edges of the view's pixels
+    view_mask: np.ndarray  # (h, w) bool, false outside `view_box`
 
 
 def margin_for(views: Views) -> float:
     """The margin of a window that holds all the views, or else of the single pass."""
     return max([MARGIN, *(view.margin for view in views)])
-
-
-def outline_boxes(
-    source: Source, boxes: np.ndarray, outliner: Outliner, margin: float = MARGIN
-) -> list[Outline]:
-    """An outline for each of the (N, 4) boxes, which are all checked first."""
-    inside = []
-    for number, box in enumerate(np.asarray(boxes, float).reshape(-1, 4), 1):
-        if (clipped := clip_box(box, source.shape)) is None:
-            height, width = source.shape
-            raise UserError(
-                f"Box {number}, {box.tolist()}, is outside the {width} x {height} image."
-            )
-        inside.append(clipped)
-    return [outline_box(source, box, outliner, margin) for box in inside]
 
 
 def clip_box(points: np.ndarray, shape: Shape) -> np.ndarray | None:
@@ -72,21 +52,60 @@ def clip_box(points: np.ndarray, shape: Shape) -> np.ndarray | None:
     return np.concatenate([np.maximum(low, 0), np.minimum(high, size)]).astype(float)
 
 
+def whole_pixels(box: np.ndarray, shape: Shape) -> np.ndarray:
+    """The (4,) int edges of the pixels whose centres lie in a box: at least one of the image."""
+    size = np.array(shape[::-1])
+    edges = np.floor(box.round(3) + 0.5).astype(int)  # map boxes arrive with rounding noise
+    low = np.clip(edges[:2], 0, size - 1)
+    high = np.clip(edges[2:], low + 1, size)
+    return np.concatenate([low, high])
+
+
+def window_of(box: np.ndarray, shape: Shape) -> Window:
+    """The `whole_pixels` of a box as a window."""
+    left, top, right, bottom = whole_pixels(box, shape).tolist()
+    return Window(top, left, bottom - top, right - left)
+
+
 def outline_box(
     source: Source, box: np.ndarray, outliner: Outliner, margin: float = MARGIN
 ) -> Outline:
-    """The outline for a box that `clip_box` has passed."""
+    """Show the model the window around one box, and keep what it finds inside the box.
+
+    Args:
+        source: The input that the box lies on.
+        box: (4,) pixel edges, as `clip_box` returns them.
+        outliner: The model.
+        margin: The seabed on each side of the box, in lengths of its longer side.
+
+    Raises:
+        NotFiniteError: The model's score or mask is not a finite number.
+    """
+    window, view = view_around(source, box, margin)
+    scale = np.array([view.shape[1] / window.width, view.shape[0] / window.height])
+    corners = whole_pixels(box, source.shape).reshape(2, 2) - (window.left, window.top)
+    view_box = whole_pixels((corners * scale).ravel(), view.shape)
+
+    view_mask = np.zeros(view.shape, bool)
+    if not view.any():  # all no-data, in which SAM would still draw something
+        return Outline(box, 0.0, window, view, view_box, view_mask)
+    inclusive_indices = view_box - np.array([0.0, 0.0, 1.0, 1.0])
+    mask, quality = outliner(view, inclusive_indices)
+    if not (math.isfinite(quality) and np.isfinite(mask).all()):
+        raise NotFiniteError(
+            "the model's score or mask is not a finite number. Check the weights, and try "
+            "precision=fp32."
+        )
+    left, top, right, bottom = view_box
+    view_mask[top:bottom, left:right] = mask[top:bottom, left:right]
+    return Outline(box, float(quality), window, view, view_box, view_mask)
+
+
+def view_around(source: Source, box: np.ndarray, margin: float) -> tuple[Window, np.ndarray]:
+    """The window around a (4,) box, and its (h, w) uint8 pixels as the model is given them."""
     stretch = source.stretch((box[1] + box[3]) / 2)
     window = window_around(box, source.shape, margin, stretch)
-    view = source.view(window, MAX_VIEW, stretch)
-    scale = np.array([view.shape[1] / window.width, view.shape[0] / window.height])
-    view_box = ((box.reshape(2, 2) - (window.left, window.top)) * scale).ravel()
-    if view.any():
-        mask, quality = outliner(view, view_box)
-    else:  # all no-data, in which SAM would still draw something
-        mask, quality = np.zeros(view.shape, bool), 0.0
-    mask = _pieces_touching(mask, view_box)
-    return Outline(box, float(quality), source.shape, window, view, view_box, mask)
+    return window, source.view(window, MAX_VIEW, stretch)
 
 
 def window_around(box: np.ndarray, shape: Shape, margin: float, stretch: float = 1.0) -> Window:
@@ -101,10 +120,3 @@ def window_around(box: np.ndarray, shape: Shape, margin: float, stretch: float =
 def _span(centre: float, length: float, limit: int) -> tuple[int, int]:
     size = min(math.ceil(round(length, 3)), limit)
     return min(max(math.floor(round(centre - size / 2, 3)), 0), limit - size), size
-
-
-def _pieces_touching(mask: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """The mask without the specks that SAM leaves away from the box: one would stretch a length."""
-    pieces, _ = ndimage.label(mask, np.ones((3, 3)))
-    left, top, right, bottom = box.round(3).astype(int)
-    return np.isin(pieces, pieces[top : bottom + 1, left : right + 1]) & (pieces > 0)

@@ -11,7 +11,7 @@ from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.source import InputFile, Shape, Source, Window
 from rbsam.errors import UserError
 from rbsam.survey.footprints import is_on_map, locate_on_map
-from rbsam.survey.inputs import InputOptions, open_inputs
+from rbsam.survey.input_files import InputFiles
 from rbsam.survey.matching import Match, match_annotations
 
 POINT_SIZE = 30.0  # metres
@@ -39,29 +39,27 @@ class Plan:
 
 
 def make_plan(
-    paths: list[Path],
+    inputs: InputFiles,
     annotations: Sequence[Annotation],
-    options: InputOptions,
     point_size: float = POINT_SIZE,
     min_score: float = MIN_SCORE,
 ) -> Plan:
     """Put each box on the input that it names, or else on every input that shows it.
 
     Args:
-        paths: The survey's files.
+        inputs: The survey's files.
         annotations: The user's boxes and contacts.
-        options: What the user knows of the files.
         point_size: The side of a point contact's box, in metres.
         min_score: Annotations with a lower score are left out, and counted in a note.
 
     Raises:
         UserError: If a pixel box does not fit its input, or no box lies on any input.
     """
-    plan = Plan()
+    plan, paths = Plan(), list(inputs.paths.values())
     for annotation in annotations:
         plan.notes += [note for note in annotation.notes if note not in plan.notes]
     matches = _match_inputs(_confident(annotations, min_score, plan.notes), paths, plan.notes)
-    files, plan.failures = open_inputs(paths, options, _wanted_paths(matches, paths))
+    files, plan.failures = inputs.open(_wanted_paths(matches, paths))
     sources = list(dict.fromkeys(file.source for file in files.values()))
 
     on_map = [annotation for annotation in matches if annotation.crs is not None]

@@ -92,7 +92,7 @@ def test_evaluate_scores_the_masks_that_segment_draws(rbsam, tiny, tmp_path, tin
     folder = rbsam("evaluate", *demo, "image_size=64", "repeat=b1", "+experiment=best")
     [path] = (tmp_path / "cache").rglob("images/*.png")
     truth = read_labels(path.parents[1] / "masks" / path.name) > 0
-    box = list(tight_box(truth))
+    box = np.add(tight_box(truth), (0, 0, 1, 1)).tolist()  # its pixel indices, as edges
     drawn = read_grey(rbsam("segment", *tiny, f"input={path}", f"box={box}") / "masks" / path.name)
     [outline] = api.segment(path, box)
     metrics = json.loads((folder / "metrics.json").read_text())["models"]

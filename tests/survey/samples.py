@@ -1,6 +1,8 @@
 """Tiny survey files in the real formats, and a stand-in for the model."""
 
 import ctypes
+import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pyproj
@@ -8,9 +10,8 @@ import pyxtf
 import rasterio
 from affine import Affine
 
-from rbsam.survey.inputs import InputOptions
-from rbsam.survey.plan import make_plan
-from rbsam.survey.run import segment_survey
+from rbsam.survey.results import CONTENTS
+from rbsam.survey.survey import IncompleteError, Survey
 
 GEOD = pyproj.Geod(ellps="WGS84")
 ORIGIN = (-68.8, 48.4)
@@ -26,8 +27,13 @@ def bright(window, box):
 def filled(window, box):
     """Another: the whole box is wreck."""
     mask = np.zeros(window.shape, bool)
-    mask[int(box[1]) : int(box[3]), int(box[0]) : int(box[2])] = True
+    mask[int(box[1]) : int(box[3]) + 1, int(box[0]) : int(box[2]) + 1] = True
     return mask, 0.5
+
+
+def model(outliner=bright):
+    """A stand-in as a predictor."""
+    return SimpleNamespace(outline=outliner, views=())
 
 
 def seabed(shape=(300, 400)):
@@ -46,11 +52,18 @@ def write_tiff(path, pixels, transform=UTM, crs="EPSG:32619", shape=None, at=(0,
     return path
 
 
-def run(root, boxes, folder, outliner=bright, **options):
-    """The whole pipeline on a file or on all files in a folder: the targets and the plan."""
-    paths = sorted(p for p in root.rglob("*") if p.is_file()) if root.is_dir() else [root]
-    plan = make_plan(paths, boxes, InputOptions(**options))
-    return segment_survey(plan, outliner, root, folder), plan
+def run(root, boxes, folder, outliner=bright, crs=None, xtf=None, **settings):
+    """The whole pipeline on a file or a folder, over earlier results: the targets and the plan."""
+    for path in (folder / name for name in CONTENTS):
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    with Survey(root, input_crs=crs, xtf=xtf and vars(xtf), **settings) as survey:
+        plan = survey.place(boxes)
+        with survey.open_results(folder, plan) as results:
+            try:
+                return survey.outline(plan, model(outliner), results=results), plan
+            except IncompleteError as error:
+                plan.failures = error.failures
+                return error.targets, plan
 
 
 def lonlat(along, across, heading=30.0):

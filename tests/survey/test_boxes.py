@@ -14,6 +14,7 @@ from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.boxes.files import inline_box, read_boxes
 from rbsam.data.geodesy import WGS84, parse_crs, reproject
 from rbsam.errors import UserError
+from rbsam.survey.input_files import InputFiles
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.plan import make_plan
 
@@ -41,7 +42,9 @@ def place(tmp_path, boxes, names=("a.tif",)):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         if not (tmp_path / name).exists():
             write_tiff(tmp_path / name, seabed())
-    plan = make_plan([tmp_path / name for name in names], boxes, InputOptions())
+    inputs = InputFiles(tmp_path, InputOptions())
+    inputs.paths = {name: tmp_path / name for name in names}
+    plan = make_plan(inputs, boxes)
     return {
         source.path.relative_to(tmp_path).as_posix(): [tuple(p.box.round(1)) for p in prompts]
         for source, prompts in plan.boxes.items()

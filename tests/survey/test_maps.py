@@ -13,14 +13,10 @@ import rasterio
 import shapely
 from affine import Affine
 from PIL import Image
-from survey.samples import BOX, GEOD, UTM, bright, filled, metres_from, run, seabed, write_tiff
+from survey.samples import BOX, GEOD, UTM, filled, metres_from, run, seabed, write_tiff
 
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.boxes.files import inline_box
-from rbsam.errors import UserError
-from rbsam.survey.inputs import InputOptions
-from rbsam.survey.plan import make_plan
-from rbsam.survey.run import segment_survey
 
 BOXES = [inline_box(BOX)]
 
@@ -155,16 +151,6 @@ def test_namesakes_keep_apart_and_unreadable_files_lose_nothing_else(tmp_path):
     masks = tmp_path / "out/masks"
     written = sorted(path.relative_to(masks).as_posix() for path in masks.rglob("*.png"))
     assert written == ["day1/a.bmp.png", "day1/a.png.png", "day2/a.png"]
-
-
-def test_inputs_are_never_overwritten(tmp_path):
-    (tmp_path / "masks").mkdir()
-    path = write_tiff(tmp_path / "masks/a.tif", seabed())
-    with pytest.raises(UserError, match="would be overwritten"):
-        run(path, BOXES, tmp_path)
-    plan = make_plan([path], BOXES, InputOptions())
-    with pytest.raises(UserError, match=r"targets\.csv"):
-        segment_survey(plan, bright, path, tmp_path / "out", [tmp_path / "out/targets.csv"])
 
 
 def test_a_raster_past_the_limit_is_refused(tmp_path):

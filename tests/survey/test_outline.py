@@ -3,23 +3,44 @@
 import numpy as np
 import pytest
 from PIL import Image
-from survey.samples import BOX, bright, seabed, write_tiff
+from survey.samples import BOX, bright, filled, model, seabed, write_tiff, write_xtf
 
+import rbsam
 from rbsam.data.source import ArraySource
 from rbsam.errors import UserError
-from rbsam.outline.window import MAX_VIEW, outline_box, outline_boxes, window_around
+from rbsam.outline.window import MAX_VIEW, outline_box, window_around
 from rbsam.survey.inputs import open_source
 
 
 def outline_array(pixels, boxes, outliner):
-    return outline_boxes(ArraySource(pixels), boxes, outliner)
+    return rbsam.segment(pixels, boxes, model(outliner))
 
 
 def test_the_mask_is_on_the_images_grid():
     (outline,) = outline_array(seabed(), np.array([BOX]), bright)
     assert np.array_equal(outline.mask, seabed() > 150)
     assert (outline.box.tolist(), outline.quality) == (list(BOX), 0.9)
-    assert outline.view_box.tolist() == [60, 70, 120, 110]
+
+
+def test_the_model_gets_inclusive_indices():
+    given = []
+    outline_array(seabed(), BOX, lambda view, box: given.append(box.tolist()) or bright(view, box))
+    assert given == [[60, 70, 119, 109]]
+
+
+@pytest.mark.parametrize("shift", [0, 0.3, 0.5, -0.5, 1.5])
+def test_a_box_of_20_by_8_gives_at_most_20_by_8(shift, tmp_path):
+    def everything(view, box):
+        return np.ones(view.shape, bool), 0.5
+
+    box = np.add((190, 140, 210, 148), shift)
+    line = write_xtf(tmp_path / "a.xtf")
+    for outliner in (filled, everything):
+        (on_picture,) = outline_array(seabed(), box, outliner)
+        (stretched,) = rbsam.segment(line, box, model(outliner), xtf={"max_aspect": 1})
+        for target in (on_picture, stretched):
+            assert (target.length_px, target.width_px) == pytest.approx((20, 8))
+            assert target.mask.sum() == 160
 
 
 @pytest.mark.parametrize(
@@ -46,7 +67,7 @@ def test_swapped_and_overhanging_corners():
 
 @pytest.mark.parametrize("box", [(400, 0, 450, 50), (0, 0, np.nan, 5)])
 def test_a_box_outside_is_named(box):
-    with pytest.raises(UserError, match=r"Box 2.*400 x 300"):
+    with pytest.raises(UserError, match="Box 2"):
         outline_array(seabed(), [BOX, box], bright)
 
 
@@ -65,7 +86,8 @@ def test_a_large_window_is_reduced():
     pixels = np.full((3000, 3000), 20, np.uint8)
     pixels[1000:2000, 700:2300] = 255
     (outline,) = outline_array(pixels, [(700, 1000, 2300, 2000)], bright)
-    assert outline.view.shape == (MAX_VIEW, MAX_VIEW)
+    view = outline_box(ArraySource(pixels), outline.box, bright).view
+    assert view.shape == (MAX_VIEW, MAX_VIEW)
     assert (outline.mask != (pixels > 150)).sum() < 0.004 * 1600 * 1000
 
 

@@ -15,6 +15,7 @@ from rbsam.data.geodesy import WGS84, reproject
 from rbsam.data.rasters import Grid
 from rbsam.errors import UserError
 from rbsam.survey.footprints import locate_on_map
+from rbsam.survey.input_files import InputFiles
 from rbsam.survey.inputs import InputOptions, open_source
 from rbsam.survey.matching import match_annotations
 from rbsam.survey.plan import make_plan
@@ -32,7 +33,7 @@ def contact(position, **others):
 
 
 def placed_on(path, annotations, **options):
-    plan = make_plan([path], annotations, InputOptions(), **options)
+    plan = make_plan(InputFiles(path, InputOptions()), annotations, **options)
     (boxes,) = plan.boxes.values()
     return boxes, plan
 

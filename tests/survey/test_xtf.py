@@ -7,8 +7,9 @@ import pyproj
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from survey.samples import bright, filled, lonlat, metres_from, run, write_xtf
+from survey.samples import bright, filled, lonlat, metres_from, model, run, write_xtf
 
+import rbsam
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.boxes.files import inline_box
 from rbsam.data.geodesy import WGS84, reproject
@@ -18,7 +19,6 @@ from rbsam.sonar import line as xtf
 from rbsam.sonar import xtf as packets
 from rbsam.sonar.line import Line
 from rbsam.sonar.track import XtfOptions
-from rbsam.survey.targets import measure
 
 BOXES = [inline_box((535, 70, 590, 130)), inline_box((160, 70, 210, 130))]
 WRECKS = [lonlat(25, 14), lonlat(25, -20)]
@@ -205,8 +205,7 @@ def test_any_damage_gives_an_outline_or_a_message(short_line, damage, cut):
         assert "a.xtf" in str(error)
         return
     assert line.waterfall().shape == line.shape
-    outline = outline_box(line, np.array([0.0, 0, 50, 1]), lambda view, box: (view > 0, 1))
-    fields = measure(outline, line.placement, "a.xtf", 1, "").fields
+    fields = rbsam.segment(path, [0, 0, 50, 1], model(filled))[0].fields
     assert np.isfinite([value for value in fields.values() if isinstance(value, float)]).all()
 
 
@@ -233,13 +232,13 @@ def test_rows_are_stretched_no_more_than_needed(tmp_path, max_aspect, shape):
     assert outline.view.shape == pytest.approx(shape, abs=1)
 
 
-def test_the_scotsman(shared):
+def test_the_scotsman(shared, tmp_path):
     line = Line(shared / "data/xtf/scotsman-iver2.xtf")
     assert line.shape == (461, 2048)
     corners = line.placement.to_ground(np.array([(1335.0, 165), (1335, 375)]))
     assert np.hypot(*(corners[1] - corners[0])) == pytest.approx(25, abs=1.5)
-    outline = outline_box(line, np.array([1180.0, 165, 1490, 375]), filled)
-    assert metres_from(measure(outline, line.placement, "", 1, ""), (-68.82806, 48.44572)) < 5
+    (target,), _ = run(line.path, [1180, 165, 1490, 375], tmp_path, filled)
+    assert metres_from(target, (-68.82806, 48.44572)) < 5
     wreck = reproject(np.array([(-68.82806, 48.44572)]), WGS84, line.placement.crs)
     assert line.placement.to_ground(line.placement.to_pixels(wreck)) == pytest.approx(
         wreck, abs=0.05

@@ -1,0 +1,51 @@
+"""The journal of an unfinished run: one line of JSON for each finished target."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from rbsam.survey.targets import Target
+from rbsam.writing import append_text, write_text
+
+JOURNAL = "unfinished.jsonl"
+
+
+def write_journal(path: Path, targets: Iterable[Target]) -> None:
+    """Start the journal afresh, with these targets."""
+    write_text(path, "".join(map(_as_line, targets)))
+
+
+def append_to_journal(path: Path, target: Target) -> None:
+    """Add one target."""
+    append_text(path, _as_line(target))
+
+
+def read_journal(path: Path) -> list[Target]:
+    """The targets as they were, to the last bit. One whose line a kill cut short is left out."""
+    targets = []
+    for line in path.read_bytes().splitlines():
+        try:
+            values = json.loads(line)
+        except ValueError:
+            continue
+        values.update(
+            box=np.array(values["box"]),
+            flags=tuple(values["flags"]),
+            image_shape=tuple(values["image_shape"]),
+            in_pixels=shapely.from_wkb(values["in_pixels"]),
+            on_map=shapely.from_wkb(values["on_map"]),
+        )
+        targets.append(Target(**values))
+    return targets
+
+
+def _as_line(target: Target) -> str:
+    values = vars(target) | {
+        "box": np.asarray(target.box).tolist(),
+        "in_pixels": shapely.to_wkb(target.in_pixels, hex=True),
+        "on_map": shapely.to_wkb(target.on_map, hex=True),
+    }
+    return json.dumps(values) + "\n"

@@ -1,0 +1,172 @@
+"""A result folder, written as each target finishes, so that a stopped run can go on."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from rbsam.data.csvfile import csv_lines, write_csv
+from rbsam.data.images import write_png
+from rbsam.data.source import Source
+from rbsam.errors import UserError
+from rbsam.outline.window import window_of
+from rbsam.survey import exports
+from rbsam.survey.input_files import InputFiles, all_files, output_names
+from rbsam.survey.journal import JOURNAL, append_to_journal, read_journal, write_journal
+from rbsam.survey.outputs import mask_suffix, write_mask
+from rbsam.survey.targets import Target
+from rbsam.writing import append_text, remove_scratch_files, write_json
+
+RECORD = "segment.json"
+MASKS, OVERLAYS = "masks", "overlays"
+CONTENTS = (RECORD, JOURNAL, exports.CSV, exports.GEOJSON, exports.GEOPACKAGE, MASKS, OVERLAYS)
+
+
+def refuse_taken(folder: Path, names: Iterable[str] = CONTENTS) -> None:
+    """Stop if `folder` already holds one of these files, or one of these folders with files."""
+    for name in names:
+        path = folder / name
+        is_taken = any(path.iterdir()) if path.is_dir() else path.exists()
+        if is_taken:
+            raise UserError(f"{path} exists and would be overwritten: use another folder.")
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """The segment.json of a run that is to be resumed."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        version = record["format_version"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"resume: {folder} holds no readable {RECORD}. Start a new run.") from error
+    if version != exports.FORMAT_VERSION:
+        raise UserError(f"resume: another release of rbsam wrote {folder}. Start a new run.")
+    return record
+
+
+class ResultFolder(AbstractContextManager):
+    """The outputs of one run. `Survey.open_results` makes one.
+
+    `add` puts a target's overlay, its journal line and its row of targets.csv on disk at once. The
+    end of the `with` block, however it comes, writes the masks that are due and all three tables.
+    The journal is deleted only when every box has its result.
+
+    Attributes:
+        record: The contents of segment.json.
+        finished: The targets on inputs so far, by image and number.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        inputs: InputFiles,
+        sources: Iterable[Source],
+        headers: dict[str, str],
+        uncovered: list[Target],
+    ) -> None:
+        """Nothing is written before `start` or `resume`.
+
+        Args:
+            folder: Where the results go.
+            inputs: The survey's files.
+            sources: Those that targets will lie on.
+            headers: The output header of each of the user's columns.
+            uncovered: The rows of contacts that no input holds.
+        """
+        self.folder, self._inputs = folder, inputs
+        paths = [tile.file.path for source in sources for tile in all_files(source)]
+        self._stems = output_names(paths, inputs.root)
+        self._headers, self._uncovered = headers, uncovered
+        self.record: dict[str, Any] = {"format_version": exports.FORMAT_VERSION, "complete": False}
+        self.finished: dict[tuple[str, int | None], Target] = {}
+        # The targets whose masks are still to be written, in the pixels of their sources.
+        self._unpainted: dict[Source, list[Target]] = defaultdict(list)
+
+    def start(self, **facts: Any) -> None:
+        """Begin a new run, unless that would overwrite anything. `facts` go to segment.json."""
+        refuse_taken(self.folder)
+        self.note(**facts)
+        self._rewrite_progress()
+
+    def resume(self, digests: dict[str, str]) -> None:
+        """Take up a stopped run, unless its `plan_digests` were others than these."""
+        self.record = read_record(self.folder)
+        if self.record["complete"]:
+            raise UserError(f"resume: the run in {self.folder} is complete.")
+        earlier = self.record["digests"]
+        for what in [*earlier, *digests]:
+            if digests.get(what) != earlier.get(what):
+                raise UserError(
+                    f"resume: {what} has changed since the run in {self.folder} began. "
+                    "Restore it, or start a new run."
+                )
+        if (self.folder / JOURNAL).is_file():
+            for target in read_journal(self.folder / JOURNAL):
+                self._keep(target)
+        remove_scratch_files(self.folder)
+        self._rewrite_progress()
+
+    def note(self, **facts: Any) -> None:
+        """Add facts to segment.json."""
+        self.record |= facts
+        write_json(self.folder / RECORD, self.record)
+
+    def add(self, target: Target, overlay: Image.Image) -> None:
+        """Write one finished target. The targets of one input must come one after another."""
+        home = self._inputs.file(target.image)
+        write_png(
+            self.folder / OVERLAYS / f"{self._stems[home.file.path]}-{target.number}.png", overlay
+        )
+        append_to_journal(self.folder / JOURNAL, target)
+        self._keep(target)
+        row = exports.as_row(target, self._headers)
+        append_text(self.folder / exports.CSV, csv_lines([list(row.values())]))
+
+    def write_masks(self, source: Source) -> None:
+        """Write the mask of each of a source's files that a target lies on."""
+        on_file = defaultdict(list)
+        for target in self._unpainted.get(source, []):
+            for file, _, window in source.files_in(window_of(np.asarray(target.box), source.shape)):
+                on_file[file].append(target.shifted(-window.left, -window.top))
+        for file, targets in on_file.items():
+            name = self._stems[file.path] + mask_suffix(file)
+            write_mask(self.folder / MASKS / name, file, targets)
+        self._unpainted.pop(source, None)
+
+    def __exit__(self, *error: object) -> None:
+        targets = self._targets()
+        exports.write_tables(self.folder, targets, self._headers)
+        for source in list(self._unpainted):
+            self.write_masks(source)
+        is_complete = len(self.finished) == self.record["boxes"]
+        empty = sum(target.in_pixels.is_empty for target in self.finished.values())
+        self.note(
+            complete=is_complete,
+            targets=len(self.finished),
+            empty=empty,
+            not_covered=len(self._uncovered),
+        )
+        if is_complete:
+            (self.folder / JOURNAL).unlink()
+
+    def _keep(self, target: Target) -> None:
+        _, source, window = self._inputs.file(target.image)
+        self._unpainted[source].append(target.shifted(window.left, window.top))
+        self.finished[target.image, target.number] = target
+
+    def _targets(self) -> list[Target]:
+        return in_table_order([*self.finished.values(), *self._uncovered])
+
+    def _rewrite_progress(self) -> None:
+        write_journal(self.folder / JOURNAL, self.finished.values())
+        rows = [list(exports.as_row(target, self._headers).values()) for target in self._targets()]
+        write_csv(self.folder / exports.CSV, [*exports.OWN_COLUMNS, *self._headers.values()], rows)
+
+
+def in_table_order(targets: Iterable[Target]) -> list[Target]:
+    """By input and number, and then the contacts that no input holds, as the user listed them."""
+    return sorted(targets, key=lambda t: (not t.image, t.image.split("/"), t.number or 0))

@@ -1,0 +1,310 @@
+"""An open survey: its inputs, the boxes placed on them, their targets, and the files of a run."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+from tqdm import tqdm
+
+from rbsam.data.boxes.annotation import PIXELS, Annotation
+from rbsam.data.boxes.files import inline_box, parse_boxes_crs, read_boxes
+from rbsam.data.files import user_path
+from rbsam.data.images import MAX_PIXELS
+from rbsam.data.source import Source, Window
+from rbsam.errors import UserError
+from rbsam.outline import window as windows
+from rbsam.survey.digests import plan_digests
+from rbsam.survey.exports import free_headers
+from rbsam.survey.input_files import InputFiles, input_options
+from rbsam.survey.outputs import draw_overlay
+from rbsam.survey.plan import MIN_SCORE, POINT_SIZE, PlacedBox, Plan, make_plan
+from rbsam.survey.results import ResultFolder, in_table_order
+from rbsam.survey.targets import Target, measure_target, uncovered_target
+
+if TYPE_CHECKING:
+    from rbsam.outline.predictor import Predictor
+
+PathLike = str | os.PathLike[str]
+Boxes = PathLike | ArrayLike | Sequence[Annotation]
+
+OVERLAY_MARGIN = 1.6  # box lengths of seabed on each side, as the model sees by default
+FAILURES_SHOWN = 10
+
+
+class IncompleteError(UserError):
+    """Some boxes or files failed, and the others were outlined.
+
+    Attributes:
+        failures: One message for each.
+        targets: The results of the others.
+    """
+
+    def __init__(self, failures: Sequence[str], targets: Sequence[Target] = ()) -> None:
+        self.failures, self.targets = list(dict.fromkeys(failures)), list(targets)
+        super().__init__(self.failures)
+
+    def __str__(self) -> str:
+        lines = self.failures[:FAILURES_SHOWN]
+        if len(self.failures) > FAILURES_SHOWN:
+            lines.append(f"There are {len(self.failures)} failures in all.")
+        return "\n".join(lines)
+
+
+class Survey(AbstractContextManager):
+    """Sonar lines, mosaics or pictures, opened once and asked many times.
+
+    An input's headers and navigation are read at its first use, and kept. So are the pixels of the
+    input that was read last, until another is read or the survey is closed.
+
+    Args:
+        input: A file, a folder of them, or one picture as an (H, W) or (H, W, channels) array.
+        input_crs: The CRS of files that lack one, such as "EPSG:32619".
+        pixel_size: Metres, or (across, down), for pictures that are not on a map.
+        band: The band of a picture that holds the echoes, from 1.
+        polarity: "normal", or "inverted" for a sonar that draws echoes dark.
+        xtf: The command's `xtf.` settings, such as {"layback": 50}.
+    """
+
+    def __init__(
+        self,
+        input: PathLike | ArrayLike,
+        *,
+        input_crs: Any = None,
+        pixel_size: float | Sequence[float] | None = None,
+        band: int | None = None,
+        polarity: str = "normal",
+        xtf: Mapping[str, Any] | None = None,
+    ) -> None:
+        options = input_options(input_crs, pixel_size, band, polarity, xtf)
+        self.files = InputFiles(input, options)
+        self._held: Source | None = None
+        self._holding = ExitStack()
+
+    @property
+    def inputs(self) -> list[str]:
+        """The inputs' names: their paths below the survey's folder."""
+        return list(self.files.paths)
+
+    def source(self, image: str | None = None) -> Source:
+        """One input, for its `shape`, `placement` and `notes`. A lone input needs no name."""
+        return self.files.file(image).file
+
+    def picture(
+        self, image: str | None = None, box: ArrayLike | None = None, longest: int | None = None
+    ) -> np.ndarray:
+        """An input's pixels as (H, W) uint8 grey. A sonar line is its waterfall.
+
+        Args:
+            image: The input's name.
+            box: The pixel edges x_min, y_min, x_max, y_max of the part to read, if not all.
+            longest: Reduce the picture so that neither side has more pixels than this.
+        """
+        source = self._hold(self.source(image))
+        window = Window(0, 0, *source.shape)
+        if box is not None:
+            inside = windows.clip_box(np.asarray(box, float), source.shape)
+            if inside is None:
+                raise UserError(f"The box {box} is outside {source.path}.")
+            window = windows.window_of(inside, source.shape)
+        longest = longest or max(source.shape)
+        scale = min(1, longest / max(window.height, window.width))
+        if window.height * window.width * scale**2 > MAX_PIXELS:
+            raise UserError(f"{source.path} has over {MAX_PIXELS:,} pixels: give box or longest.")
+        return source.view(window, longest)
+
+    def place(
+        self,
+        boxes: Boxes,
+        image: str | None = None,
+        *,
+        boxes_crs: Any = None,
+        point_size: float = POINT_SIZE,
+        min_score: float = MIN_SCORE,
+    ) -> Plan:
+        """Put boxes on the inputs that show them. No model runs.
+
+        Args:
+            boxes: A file or folder, as `boxes=` takes it; (4,) or (N, 4) edges x_min, y_min,
+                x_max, y_max; (2,) or (N, 2) contacts x, y on the map; or annotations.
+            image: The input for the boxes that name none.
+            boxes_crs: The CRS of the coordinates, if they are not pixels and name none.
+            point_size: The side of the box around a point contact, in metres.
+            min_score: Boxes with a lower score are left out, and counted in the plan's notes.
+        """
+        crs = parse_boxes_crs(boxes_crs)
+        annotations = _as_annotations(boxes, crs)
+        if image is not None:
+            annotations = [replace(box, image=box.image or image) for box in annotations]
+        if not annotations:
+            return Plan()
+        return make_plan(self.files, annotations, point_size, min_score)
+
+    def outline(
+        self,
+        boxes: Plan | Boxes,
+        predictor: "Predictor",
+        *,
+        margin: float | None = None,
+        results: ResultFolder | None = None,
+    ) -> list[Target]:
+        """Outline and measure every box.
+
+        Args:
+            boxes: A plan from `place`, or boxes that `place` takes with its defaults.
+            predictor: The model, from `rbsam.load_predictor`.
+            margin: The seabed that a single pass sees on each side of a box, in box lengths.
+            results: A folder from `open_results`. Each target is written to it as it finishes,
+                and those that it already holds are not outlined again.
+
+        Returns:
+            A target for each box on each input, and then one for each contact that no input holds.
+
+        Raises:
+            IncompleteError: A file or a box failed. The error holds the other targets.
+        """
+        plan = boxes if isinstance(boxes, Plan) else self.place(boxes)
+        if margin is None:
+            margin = windows.margin_for(predictor.views)
+        finished = dict(results.finished) if results else {}
+        failures = list(plan.failures)
+        total = sum(map(len, plan.boxes.values()))
+        with tqdm(total=total, desc="Outlining", unit="box", disable=None, leave=False) as progress:
+            for source, placed_boxes in plan.boxes.items():
+                for number, placed in enumerate(placed_boxes, 1):
+                    key = self.files.name_at(source, placed.box), number
+                    try:
+                        if key not in finished:
+                            finished[key] = self._outline_one(
+                                source, placed, number, predictor, margin, results
+                            )
+                    except windows.NotFiniteError as error:
+                        failures.append(f"{placed.annotation} on {key[0]}: {error}")
+                    except UserError as error:  # a damaged file may still hold its other boxes
+                        failures.append(str(error))
+                    progress.update()
+                if results:
+                    results.write_masks(source)
+        targets = in_table_order([*finished.values(), *map(uncovered_target, plan.uncovered)])
+        if results:
+            results.note(failures=list(dict.fromkeys(failures)))
+        if failures:
+            raise IncompleteError(failures, targets)
+        return targets
+
+    def overlay(self, target: Target) -> Image.Image:
+        """An RGB picture of the seabed around a target, with its outline and its box."""
+        _, source, window = self.files.file(target.image)
+        on_source = target.shifted(window.left, window.top)
+        box = np.asarray(on_source.box)
+        shown, view = windows.view_around(self._hold(source), box, OVERLAY_MARGIN)
+        return draw_overlay(on_source, shown, view)
+
+    def write(self, targets: Iterable[Target], folder: PathLike) -> None:
+        """Write the command's tables, masks and overlays for any of this survey's targets.
+
+        Nothing in `folder` is overwritten. Targets from several calls of `outline` may share a
+        number; the later ones then get new numbers.
+        """
+        targets = list(targets)
+        on_source: dict[Source, dict[int, Target]] = defaultdict(dict)
+        for target in targets:
+            if target.number is not None:
+                numbered = on_source[self.files.file(target.image).source]
+                number = max(numbered) + 1 if target.number in numbered else target.number
+                numbered[number] = replace(target, number=number)
+        headers = free_headers(target.columns for target in targets)
+        uncovered = [target for target in targets if target.number is None]
+        results = ResultFolder(user_path(folder), self.files, on_source, headers, uncovered)
+        results.start(boxes=len(targets) - len(uncovered), notes=[], failures=[])
+        with results:
+            for numbered in on_source.values():
+                for target in numbered.values():
+                    results.add(target, self.overlay(target))
+
+    def open_results(
+        self, folder: PathLike, plan: Plan, resume: bool = False, **facts: Any
+    ) -> ResultFolder:
+        """A folder for `outline` to write to as it goes. Use it in a `with` block.
+
+        Args:
+            folder: Where the results go. Nothing in it is overwritten.
+            plan: The boxes of the run.
+            resume: Go on with the stopped run in `folder`, if its inputs and boxes are unchanged.
+            **facts: What segment.json should say of a new run, besides its counts.
+        """
+        annotations = [placed.annotation for boxes in plan.boxes.values() for placed in boxes]
+        headers = free_headers(box.columns for box in [*annotations, *plan.uncovered])
+        uncovered = [uncovered_target(annotation) for annotation in plan.uncovered]
+        results = ResultFolder(user_path(folder), self.files, plan.boxes, headers, uncovered)
+        digests = plan_digests(plan, self.files)
+        if resume:
+            results.resume(digests)
+        else:
+            counts = {"boxes": len(annotations), "notes": plan.notes, "failures": plan.failures}
+            results.start(**counts, digests=digests, **facts)
+        return results
+
+    def close(self) -> None:
+        """Let go of open files and pixels. A later read opens them again."""
+        self._holding.close()
+        self._held = None
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _hold(self, source: Source) -> Source:
+        """Keep this source open in place of the last one, so that memory stays bounded."""
+        if source is not self._held:
+            self.close()
+            self._held = self._holding.enter_context(source)
+        return source
+
+    def _outline_one(
+        self,
+        source: Source,
+        placed: PlacedBox,
+        number: int,
+        predictor: "Predictor",
+        margin: float,
+        results: ResultFolder | None,
+    ) -> Target:
+        outline = windows.outline_box(self._hold(source), placed.box, predictor.outline, margin)
+        image = self.files.name_at(source, placed.box)
+        home = self.files.file(image)
+        target = measure_target(outline, placed.annotation, home, image, number)
+        if results:
+            on_source = target.shifted(home.window.left, home.window.top)
+            results.add(target, draw_overlay(on_source, outline.window, outline.view))
+        return target
+
+
+def _as_annotations(boxes: Any, crs: Any) -> list[Annotation]:
+    if isinstance(boxes, str | os.PathLike):
+        return read_boxes(user_path(boxes), crs)
+    if isinstance(boxes, Sequence) and all(isinstance(box, Annotation) for box in boxes):
+        return list(boxes)
+    try:
+        rows = np.atleast_2d(np.asarray(boxes, float))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"boxes must be a path, or numbers of shape (N, 4): {error}") from error
+    if rows.size == 0:
+        return []
+    are_contacts = crs not in (None, PIXELS) and rows.shape[1] == 2
+    if rows.ndim > 2 or not (rows.shape[1] == 4 or are_contacts):
+        raise UserError(f"boxes must have shape (4,) or (N, 4); got {np.shape(boxes)}.")
+    annotations = []
+    for number, row in enumerate(rows, 1):
+        origin = f"Box {number}, {row.tolist()},"
+        if not np.isfinite(row).all():
+            raise UserError(f"{origin} has a coordinate that is not a number.")
+        if are_contacts:
+            annotations.append(Annotation(origin, row[None], crs=crs))
+        else:
+            annotations.append(replace(inline_box(row, crs), origin=origin))
+    return annotations
