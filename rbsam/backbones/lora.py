@@ -3,12 +3,12 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from safetensors.torch import load_file
 from segment_anything.modeling.transformer import Attention as DecoderAttention
 from torch import Tensor, nn
 
 from rbsam.backbones.adapter import Adapter
+from rbsam.backbones.kernels import linear
 from rbsam.backbones.model import Model
 from rbsam.backbones.vit_model import VitModel
 from rbsam.errors import UserError
@@ -26,7 +26,7 @@ class LoRALinear(nn.Module):
         self.B = nn.Parameter(torch.zeros(slices, rows, rank))  # zero, so training starts at SAM
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight, self.bias) + F.linear(F.linear(x, self.A), self.up())
+        return linear(x, self.weight, self.bias, residual=linear(linear(x, self.A), self.up()))
 
     def up(self) -> Tensor:
         """The B of every slice as one matrix, (out, slices rank); zero where not adapted."""

@@ -1,12 +1,16 @@
-"""One block of SAM's ViT, run from segment-anything's own modules."""
+"""One block of SAM's ViT, computed from the parameters of segment-anything's modules."""
 
 from segment_anything.modeling.image_encoder import Block
 from torch import Tensor
 
-from rbsam.backbones.attention import attention
+from rbsam.backbones.attention import attend_windows
+from rbsam.backbones.kernels import run_layer
 
 
 def run_block(block: Block, x: Tensor) -> Tensor:
-    """The tokens (B, S, S, C) after one execution of `block` on the tokens x."""
-    x = x + attention(block.attn, block.norm1(x), block.window_size)
-    return x + block.mlp(block.norm2(x))
+    """The tokens (B, S, S, C) after one execution of `block` on the tokens x, in x's precision."""
+    qkv = run_layer(block.attn.qkv, block.norm1(x))
+    x = run_layer(block.attn.proj, attend_windows(block.attn, qkv, block.window_size), residual=x)
+    del qkv  # so that the hidden layer can take its memory
+    hidden = run_layer(block.mlp.lin1, block.norm2(x), gelu=True)
+    return run_layer(block.mlp.lin2, hidden, residual=x)
