@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,11 +43,13 @@ def select_block(
     fast: bool = False,
     weights: PathLike | None = None,
     device: str = "auto",
+    precision: str = "auto",
     cache_dir: PathLike | None = None,
 ) -> Selection:
     """Run GTEE on all of `images`, which are arrays or paths. See `.block` and `.confidence`.
 
-    `robust` and `fast` do what the experiments of those names do.
+    `robust` and `fast` do what the experiments of those names do. `precision` is fp32, fp16 or
+    bf16; auto is the paper's or, if `fast`, the fastest that the device has.
     """
     is_colour = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
     if is_colour or isinstance(images, str | os.PathLike):
@@ -56,6 +59,7 @@ def select_block(
         raise UserError("select_block needs at least one image.")
     backbone = as_backbone(backbone, weights)
     lab = _open_lab(backbone, device, cache_dir)
+    lab = replace(lab, precision="fastest" if fast and precision == "auto" else precision)
     score = score or Score(eps=backbone.eps, nu=backbone.nu, lam=backbone.lam)
     structured = _experiment("robust")["structured"] if robust else None
     return choose(lab, samples, Procedure(score, structured=structured, race=fast)).selection
@@ -70,6 +74,7 @@ def load_predictor(
     adapter: PathLike | None = None,
     weights: PathLike | None = None,
     device: str = "auto",
+    precision: str = "auto",
     cache_dir: PathLike | None = None,
 ) -> "Predictor":
     """A stand-in for segment-anything's `SamPredictor`.
@@ -77,6 +82,7 @@ def load_predictor(
     `repeat` is a block, several, or None for plain SAM. It is the paper's block unless given; an
     adapter brings its own repeat and input size. In `segment` it fuses three views of each box,
     or two if `fast`; `image_size` or `adapter` asks for the paper's single pass instead.
+    `precision` is fp32, fp16 or bf16; auto is the fastest that the device has.
     """
     from rbsam.outline.predictor import Predictor
 
@@ -88,7 +94,7 @@ def load_predictor(
     if isinstance(repeat, str) and repeat == "paper":
         repeat = trained.provenance.repeat if trained else backbone.block
     blocks = lab.checkpoint.backbone.as_repeat(repeat)
-    predictor = Predictor.load(lab.checkpoint, blocks, image_size, trained, str(device))
+    predictor = Predictor.load(lab.checkpoint, blocks, image_size, trained, str(device), precision)
     if not (image_size or trained):
         predictor.views = as_views(_experiment("fast" if fast else "best")["views"])
     return predictor

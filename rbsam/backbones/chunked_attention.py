@@ -1,4 +1,4 @@
-"""Attention with SAM's position bias, a chunk of the map at a time, so that it stays in the cache."""
+"""Attention with the position bias, a chunk of the map at a time, so that it stays in the cache."""
 
 from collections.abc import Iterator
 from itertools import product as pairs

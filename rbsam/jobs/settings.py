@@ -62,7 +62,7 @@ def _are_views(views: Any) -> bool:
 SETTINGS = {
     "cache_dir": TEXT,
     "seed": SEED,
-    "precision": one_of("auto", *PRECISIONS),
+    "precision": one_of("auto", "fastest", *PRECISIONS),
     "image_size": IMAGE_SIZE.or_else(None),
     "fold": whole(0, 4).or_else(None),
     "rule": one_of(*RULES).or_else(None),

@@ -72,7 +72,8 @@ class Measurement(ABC, Generic[Table, Task]):
     def _look_up(self) -> tuple[Table | None, dict[str, list[Task]]]:
         """The first complete table, or else what each precision lacks."""
         missing = {}
-        for precision in PRECISIONS if self.lab.precision == "auto" else [self.lab.precision]:
+        is_open = self.lab.precision in ("auto", "fastest")
+        for precision in PRECISIONS if is_open else [self.lab.precision]:
             table, missing[precision] = self.read(precision)
             if not missing[precision]:
                 return table, {}

@@ -1,12 +1,13 @@
 """The choice of device, precision and kernels, on described machines."""
 
+import numpy as np
 import pytest
 import torch
 
 import rbsam
 from rbsam.backbones import cpu
 from rbsam.backbones.cpu import CpuKernels
-from rbsam.backbones.devices import choose_device, choose_precision, is_thread_safe
+from rbsam.backbones.devices import autocast, choose_device, choose_precision, is_thread_safe
 from rbsam.errors import UserError
 
 
@@ -85,3 +86,21 @@ def test_the_kernels_follow_from_the_cpu(monkeypatch, vectors, features, expecte
     assert cpu.best_kernels.__wrapped__() == expected
     monkeypatch.setattr(cpu, "ONEDNN_OPERATORS", ["_an_operator_that_this_build_lacks"])
     assert cpu.best_kernels.__wrapped__() == CpuKernels()
+
+
+def test_selection_takes_bf16_only_if_fast_or_asked(monkeypatch, tiny_as_vit_b, tmp_path):
+    monkeypatch.setattr(cpu, "best_kernels", lambda: CpuKernels(native_bf16=True))
+    used = []
+
+    def recorded(device, precision):
+        used.append(precision)
+        return autocast(device, "fp32")
+
+    monkeypatch.setattr("rbsam.backbones.devices.autocast", recorded)
+    image = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8)
+    cases = [(False, "auto", "fp32"), (True, "auto", "bf16"), (True, "fp32", "fp32")]
+    for number, (fast, asked, expected) in enumerate(cases):
+        used.clear()
+        store = tmp_path / f"store{number}"
+        rbsam.select_block([image], fast=fast, precision=asked, device="cpu", cache_dir=store)
+        assert set(used) == {expected}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from segment_anything import SamPredictor
 
-from rbsam.backbones import attention
+from rbsam.backbones import chunked_attention
 from rbsam.backbones.backbone import as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
 from rbsam.backbones.repeats import as_repeat, candidates, label, route
@@ -61,8 +61,8 @@ def test_the_gpu_path_equals_stock_blocks(sam, gpu_path, side):
 def test_gradients_equal_those_through_stock_blocks(tiny_weights, monkeypatch, request, variant):
     if variant == "gpu_path":
         request.getfixturevalue(variant)
-    for budget in ("FORWARD_ELEMENTS", "BACKWARD_ELEMENTS"):
-        monkeypatch.setattr(attention, budget, 20_000)  # several chunks, even here
+    for budget in ("FUSED_ELEMENTS", "SEPARATE_ELEMENTS"):
+        monkeypatch.setattr(chunked_attention, budget, 20_000)  # several chunks, even here
     vit = load_sam(tiny_weights).image_encoder.requires_grad_(True)
     encoder = VitEncoder(vit)
     encoder.checkpointing = variant == "checkpointing"

@@ -47,7 +47,7 @@ def use_cpu(monkeypatch):
 
 
 def stand_in_for_bf16_operators(monkeypatch):
-    """oneDNN refuses bf16 on this CPU. These are as strict about types, and use PyTorch's kernel."""
+    """oneDNN refuses bf16 on this CPU. These stand-ins are as strict about types."""
 
     def pointwise(x, weight, bias, activation, *_):
         with torch.autocast("cpu", enabled=False):
