@@ -108,7 +108,8 @@ def _write_geojson(path: Path, shapes: list[Any], rows: list[Row]) -> None:
 def _write_geopackage(
     path: Path, shapes: list[Any], rows: list[Row], types: dict[str, type]
 ) -> None:
-    values, are_missing = [], []
+    values: list[np.ndarray] = []
+    are_missing = []
     for column, kind in types.items():
         cells = [row[column] for row in rows]
         filled = [kind() if cell is None else kind(cell) for cell in cells]

@@ -27,8 +27,9 @@ LEVELS = 12, 6  # of brightness and of roughness
 
 # Chosen on the train and val parts of real side-scan pictures with people's boxes.
 LIKENESS = 1.5  # a look of the target is this many times as common inside the outline as outside
-BEYOND = 12  # cells: a cut target goes on this far outside its box,
-CUT_WIDTH = 0.45  # with at least this share of its width
+# A cut target goes on for so many cells outside its box, with at least this share of its width:
+# far and tapering, or a short way at nearly its full width.
+OVERHANGS = {12: 0.45, 6: 0.85}
 MOST_OVERLAP = 0.66  # of the looks inside and outside the outline, for a target that stands out
 NEAR_EDGE = 0.02  # of the box: SAM stops about this short of a picture's edge
 
@@ -52,11 +53,11 @@ def find_flags(
 
 
 def _reaches_edge(in_pixels: shapely.MultiPolygon, box: np.ndarray, source: Source) -> bool:
-    """Whether the input ends just past one side of the outline, and no later than the box."""
+    """Whether the input ends just past one side of the outline, and within a pixel of the box."""
     low, high = np.reshape(in_pixels.bounds, (2, 2))
-    tolerance = NEAR_EDGE * (box[2:] - box[:2])
-    left, top = np.floor(np.maximum(low - tolerance, box[:2])).astype(int).tolist()
-    right, bottom = np.ceil(np.minimum(high + tolerance, box[2:])).astype(int).tolist()
+    tolerance = np.maximum(NEAR_EDGE * (box[2:] - box[:2]), 1)
+    left, top = np.floor(np.maximum(low - tolerance, box[:2] - 1)).astype(int).tolist()
+    right, bottom = np.ceil(np.minimum(high + tolerance, box[2:] + 1)).astype(int).tolist()
     height, width = bottom - top, right - left
     beyond = [
         Window(top, left - 1, height, 1),
@@ -73,9 +74,11 @@ def _runs_past_box(is_like_target: np.ndarray, is_inside: np.ndarray) -> bool:
     joined = ndimage.binary_propagation(body, mask=is_like_target)
     for turns in range(4):  # each side in turn lies on the left
         width = max(np.rot90(body, turns).sum(axis=0).max(), BOX_CELLS / 8)
-        outside = np.rot90(joined, turns)[RIM_CELLS:-RIM_CELLS, RIM_CELLS - BEYOND : RIM_CELLS]
-        if outside.sum(axis=0).min() >= CUT_WIDTH * width:
-            return True
+        rim = np.rot90(joined, turns)[RIM_CELLS:-RIM_CELLS, :RIM_CELLS]
+        widths_outside = rim.sum(axis=0)[::-1]  # from the box outward
+        for cells, share in OVERHANGS.items():
+            if widths_outside[:cells].min() >= share * width:
+                return True
     return False
 
 

@@ -12,7 +12,7 @@ from rasterio import features
 
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.geodesy import WGS84, bearing, from_metres, reproject, to_metres
-from rbsam.data.source import InputFile, Placement, Shape, Window
+from rbsam.data.source import InputFile, Placement, Shape
 from rbsam.outline.window import Outline, whole_pixels
 from rbsam.survey.flags import NOT_COVERED, find_flags
 
@@ -85,15 +85,15 @@ class Target:
     @property
     def mask(self) -> np.ndarray:
         """(H, W) bool, on the input's whole grid. On a mosaic, prefer `mask_in`."""
-        return self.mask_in(Window(0, 0, *self.image_shape))
+        return self.mask_in((0, 0, *self.image_shape))
 
-    def mask_in(self, window: Window) -> np.ndarray:
-        """The (height, width) bool mask within a window of the input."""
+    def mask_in(self, window: tuple[int, int, int, int]) -> np.ndarray:
+        """The (height, width) bool mask within the window top, left, height, width of the input."""
+        top, left, height, width = window
         if self.in_pixels.is_empty:
-            return np.zeros((window.height, window.width), bool)
-        to_input = Affine.translation(window.left, window.top)
-        shape = window.height, window.width
-        return features.geometry_mask([self.in_pixels], shape, to_input, invert=True)
+            return np.zeros((height, width), bool)
+        to_input = Affine.translation(left, top)
+        return features.geometry_mask([self.in_pixels], (height, width), to_input, invert=True)
 
     def shifted(self, x: int, y: int) -> "Target":
         """The same target with `x` and `y` added to all its pixel positions."""

@@ -42,6 +42,7 @@ def properties(folder):
         (seabed(), WRECK, bright, ()),  # a barge that fills its box
         (255 - seabed(), WRECK, filled, ()),
         (seabed(), (180, 140, 200, 160), bright, ("cut",)),
+        (seabed(), (180, 140, 214, 160), bright, ("cut",)),
         (seabed(), (170, 148, 230, 170), bright, ("cut",)),
         (255 - seabed(), (195, 140, 220, 160), filled, ("cut",)),
         (seabed()[:, :205], BOX, bright, ("cut",)),
