@@ -91,8 +91,8 @@ def load_predictor(
     backbone = as_backbone(backbone, weights)
     lab = _open_lab(backbone, device, cache_dir)
     trained = open_adapter(user_path(adapter), lab.checkpoint) if adapter else None
-    if isinstance(repeat, str) and repeat == "paper":
-        repeat = trained.provenance.repeat if trained else backbone.block
+    if trained and isinstance(repeat, str) and repeat == "paper":
+        repeat = trained.provenance.repeat
     blocks = lab.checkpoint.backbone.as_repeat(repeat)
     predictor = Predictor.load(lab.checkpoint, blocks, image_size, trained, str(device), precision)
     if not (image_size or trained):

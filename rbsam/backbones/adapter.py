@@ -1,4 +1,4 @@
-"""The adapter file: trained parameters, and what they were trained on. No torch."""
+"""The adapter file: trained parameters, and what they were trained on. It needs no torch."""
 
 import hashlib
 import json
@@ -62,7 +62,7 @@ def write_adapter(path: Path, tensors: dict[str, np.ndarray], provenance: Proven
 
 
 def open_adapter(path: Path, checkpoint: Checkpoint) -> Adapter:
-    """The adapter at `path`, or in the run folder `path`."""
+    """Return the adapter in a file or a run folder, after checking that it fits `checkpoint`."""
     checkpoint.backbone.check_lora()
     if path.is_dir():
         path /= "adapter.safetensors"
@@ -71,7 +71,8 @@ def open_adapter(path: Path, checkpoint: Checkpoint) -> Adapter:
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["rbsam"])
-        if (version := header.pop("version")) > FORMAT_VERSION:
+        version = header.pop("version")
+        if version > FORMAT_VERSION:
             raise UserError(f"adapter: {path} has format {version}; it needs a newer rbsam.")
         provenance = Provenance(**header)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:

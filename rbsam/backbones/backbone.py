@@ -1,6 +1,7 @@
 """What a backbone must offer. Nothing here imports torch, so that stored runs start quickly."""
 
 import hashlib
+import logging
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
@@ -18,6 +19,8 @@ from rbsam.store import Store, digest
 
 if TYPE_CHECKING:
     from rbsam.backbones.model import Model
+
+log = logging.getLogger(__name__)
 
 MAX_IMAGE_SIZE = 1024
 
@@ -75,6 +78,12 @@ class Backbone(ABC):
         """
         if isinstance(blocks, str) and blocks == "paper":
             blocks = self.block
+            if blocks is None:
+                log.warning(
+                    "The paper has no block for backbone=%s, so none is repeated. "
+                    "repeat=selected chooses one.",
+                    self.name,
+                )
         repeat = repeats.as_repeat(blocks, self.depth)
         repeated = {block for extra in repeat for block in repeats.blocks_of(extra)}
         refused = repeated.difference(self.candidates)
@@ -90,8 +99,8 @@ class Backbone(ABC):
         step = self.size_step
         if size not in range(2 * step, MAX_IMAGE_SIZE + 1, step):
             raise UserError(
-                f"image_size must be a multiple of {step} from {2 * step} to {MAX_IMAGE_SIZE} "
-                f"for backbone={self.name}; got {size}."
+                f"For backbone={self.name}, image_size and the size of a view must be a multiple "
+                f"of {step} from {2 * step} to {MAX_IMAGE_SIZE}; got {size}."
             )
 
     def check_lora(self) -> None:

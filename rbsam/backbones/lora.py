@@ -43,7 +43,13 @@ class LoRALinear(nn.Module):
 
 
 def add_lora(model: Model, rank: int, quality_head: bool = False) -> None:
-    """Make the recipe's parameters trainable, and no others."""
+    """Add the low-rank updates in place, and make the recipe's parameters alone trainable.
+
+    Args:
+        model: A model from `load_model`, of a family that supports LoRA.
+        rank: The rank of each update.
+        quality_head: Whether the head that predicts a mask's IoU is trained too.
+    """
     model.backbone.check_lora()
     assert isinstance(model, VitModel)
     decoder = model.mask_decoder
@@ -65,7 +71,7 @@ def add_lora(model: Model, rank: int, quality_head: bool = False) -> None:
 
 
 def trained_parameters(model: Model) -> dict[str, nn.Parameter]:
-    """What an adapter file holds."""
+    """Return the trainable parameters by name, which are what an adapter file holds."""
     return {name: value for name, value in model.named_parameters() if value.requires_grad}
 
 

@@ -66,31 +66,38 @@ def executions(repeats: Iterable[Repeat], depth: int) -> int:
 
 
 def label(repeat: Repeat) -> str:
-    """The name in tables: sam, b1, b1+b4, or b2-3 for a span."""
-    names = (f"b{x}" if isinstance(x, int) else f"b{x[0]}-{x[1]}" for x in repeat)
+    """Return the name in tables: sam, b1, b1+b4, or b2-3 for a span."""
+    names = [f"b{x}" if isinstance(x, int) else f"b{x[0]}-{x[1]}" for x in repeat]
     return "+".join(names) or "sam"
 
 
 def as_repeat(blocks: RepeatLike, depth: int) -> Repeat:
-    """A checked Repeat from a block, a list of blocks and spans, a label, or None for plain SAM."""
-    if blocks is None or (isinstance(blocks, str) and blocks in ("sam", "none")):
-        return SAM
-    listed: list[Any] = list(blocks) if isinstance(blocks, Iterable) else [blocks]
-    if isinstance(blocks, str) and re.fullmatch(r"(\+b\d+(-\d+)?)+", f"+{blocks.lower()}"):
-        listed = [[int(n) for n in name[1:].split("-")] for name in blocks.split("+")]
-    ends = [list(extra) if isinstance(extra, Iterable) else [extra] for extra in listed]
-    if not all(
-        len(pair) in (1, 2)
-        and all(isinstance(b, Integral) and not isinstance(b, bool) for b in pair)
-        and 0 <= pair[0] <= pair[-1] < depth
-        for pair in ends
-    ):
-        raise UserError(
-            f"repeat: this backbone has blocks 0 to {depth - 1}, and a span is [first,last]; "
-            f"got {blocks}."
-        )
-    spans = [(int(pair[0]), int(pair[-1])) for pair in ends]
-    repeat = extended(SAM, *(first if first == last else (first, last) for first, last in spans))
-    if len(route(repeat, depth)) > depth + MAX_EXTRA_EXECUTIONS:
-        raise UserError(f"repeat: at most {MAX_EXTRA_EXECUTIONS} extra executions are allowed.")
+    """Check a repeat against an encoder's depth, and return it in the order in which it runs.
+
+    Args:
+        blocks: A block, a list of blocks and spans, a label, or None for plain SAM.
+        depth: The number of blocks in the encoder.
+    """
+    repeat = SAM
+    for extra in _listed(blocks):
+        ends = list(extra) if isinstance(extra, Iterable) else [extra]
+        are_whole = all(isinstance(end, Integral) and not isinstance(end, bool) for end in ends)
+        if not (are_whole and len(ends) in (1, 2) and 0 <= ends[0] <= ends[-1] < depth):
+            raise UserError(
+                f"repeat: this backbone has blocks 0 to {depth - 1}, and a span is [first,last]; "
+                f"got {blocks}."
+            )
+        first, last = int(ends[0]), int(ends[-1])
+        repeat = extended(repeat, first if first == last else (first, last))
+        if len(route(repeat, depth)) > depth + MAX_EXTRA_EXECUTIONS:
+            raise UserError(f"repeat: at most {MAX_EXTRA_EXECUTIONS} extra executions are allowed.")
     return repeat
+
+
+def _listed(blocks: RepeatLike) -> list[Any]:
+    """The extras of a repeat as a user gives it, not yet checked."""
+    if blocks is None or (isinstance(blocks, str) and blocks in ("sam", "none")):
+        return []
+    if isinstance(blocks, str) and re.fullmatch(r"(\+b\d+(-\d+)?)+", f"+{blocks.lower()}"):
+        return [list(map(int, name[1:].split("-"))) for name in blocks.split("+")]
+    return list(blocks) if isinstance(blocks, Iterable) else [blocks]

@@ -22,11 +22,11 @@ def augment(
     Targets that leave the view are dropped, but one always stays.
     """
     for attempt in range(ATTEMPTS + 1):
-        view = View(rng if attempt < ATTEMPTS else None)
-        warped = [view(mask.astype(np.float32), shape) for mask in masks]
+        warp = Warp(rng if attempt < ATTEMPTS else None)
+        warped = [warp(mask.astype(np.float32), shape) for mask in masks]
         if kept := [np.asarray(mask) for mask in warped if mask.getbbox()]:
             break
-    image = view(grey, shape)
+    image = warp(grey, shape)
     for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast):
         image = enhancer(image).enhance(rng.uniform(1 - COLOUR, 1 + COLOUR))
     boxes = np.array([tight_box(mask >= mask.max() / 2) for mask in kept])
@@ -35,7 +35,7 @@ def augment(
     return np.array(image), np.stack(kept), corners.reshape(-1, 4)
 
 
-class View:
+class Warp:
     """One draw of flip, rotation and crop; without a generator, the whole image as it is."""
 
     def __init__(self, rng: np.random.Generator | None) -> None:

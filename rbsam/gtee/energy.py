@@ -41,7 +41,7 @@ def intensity_graph(grey: Tensor, side: int) -> Graph:
 
 
 def energy(X: Tensor, graph: Graph) -> Tensor:
-    """The Dirichlet energy (B,) of features X (B, S, S, C)."""
+    """Return the Dirichlet energy (B,) of features X (B, S, S, C) on the graph of their grid."""
     across = graph.across * X.diff(dim=2).square().sum(-1)
     down = graph.down * X.diff(dim=1).square().sum(-1)
     return (across.sum((1, 2)) + down.sum((1, 2))) / 2
@@ -73,12 +73,17 @@ class Graphs:
 
 
 def gain(before: Tensor, after: Tensor) -> Tensor:
-    """The relative fall from one energy to another."""
+    """Return the relative fall (B,) from one energy (B,) to another."""
     return (before - after) / (before + TINY)
 
 
 def drift(U: Tensor, R: Tensor) -> Tensor:
-    """M (B,): how far the mean token moves from U to R, against the spread of U's tokens."""
+    """Return M (B,): how far the mean token moves, against the spread of the tokens before.
+
+    Args:
+        U: The tokens (B, S, S, C) before the extra execution.
+        R: The tokens after it.
+    """
     mean_U, mean_R = U.mean((1, 2), keepdim=True), R.mean((1, 2), keepdim=True)
     rms = (U - mean_U).square().mean((1, 2, 3)).sqrt()
     return (mean_R - mean_U).flatten(1).norm(dim=1) / (U.shape[-1] ** 0.5 * rms + TINY)

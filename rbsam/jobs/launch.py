@@ -26,7 +26,7 @@ from rbsam.jobs.settings import check_settings, leaves
 from rbsam.locations import ROOT, default_cache_dir
 
 CONF = ROOT / "conf"
-MOST_BLOCKS = 32  # ViT-H's
+MOST_BLOCKS = 48  # sam2_large's
 
 
 def register_configs() -> None:

@@ -1,7 +1,7 @@
 """The counts table: each model's pixel errors on labelled images."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT, Box, Prompt, Target
 from rbsam.data.samples import Sample
 from rbsam.measure.base import Lab, Measurement
 from rbsam.measure.labelled import LabelledImage
+from rbsam.outline.fusion_constants import fusion_key
 from rbsam.outline.views import Views
 from rbsam.store import digest
 from rbsam.tables import RULES, Counts
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from rbsam.measure.frozen import FrozenRBSam
 
 VERSION = 1  # raised whenever a change to the code would change a stored value
-FUSED_VERSION = 1  # likewise, for model/fusion.py
 
 
 @dataclass(frozen=True)
@@ -144,8 +144,7 @@ class MeasureFused(MeasureCounts):
         return FusedModule(self.lab.store, self.lab.checkpoint, precision, self.views)
 
     def _entry(self, image: LabelledImage, repeat: Repeat, precision: str) -> str:
-        views = [astuple(view) for view in self.views]
-        return digest(super()._entry(image, repeat, precision), FUSED_VERSION, views)
+        return digest(super()._entry(image, repeat, precision), *fusion_key(self.views))
 
 
 def _row(image: LabelledImage, target: Target, prompt: Prompt) -> tuple[str, tuple[Target, Box]]:

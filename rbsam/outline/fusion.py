@@ -2,8 +2,11 @@
 
 SAM's own score picks badly among its masks on sonar. Here every mask of every view votes, by how
 well it fits the box, and the cast shadow is cut away. All of it happens on one small grid laid
-over the box, so the cost does not depend on the box's size.
+over the box, so the cost does not depend on the box's size. G below is that grid's side, and
+`corners` are the box's pixel edges, as [[left, top], [right, bottom]].
 """
+
+import math
 
 import numpy as np
 import torch
@@ -15,22 +18,8 @@ from scipy import ndimage
 from rbsam.backbones.devices import autocast
 from rbsam.backbones.model import Model, PromptBatch
 from rbsam.backbones.repeats import SAM, Repeat
+from rbsam.outline.fusion_constants import CONSTANTS
 from rbsam.outline.views import View, Views
-
-GRID = 96  # cells along each side of the box
-SUREST = 8  # logits are clipped, so that no single mask outvotes the rest
-
-# A mask's merit, in log weight; chosen on marine-debris's train and val, and on simulated wrecks.
-REACH = 20  # for the share of the box's rows and columns that it touches, unless it is seabed
-STABILITY = 5  # for keeping its area when the threshold moves
-PRESSING = 40  # against the share of the box's rim that it covers: an outline only touches it
-MOST_PRESSED = 0.3  # more counts no more, or a barge that fills its box would lose to its parts
-SHADOW = 20  # against its share that lies in shadow
-
-DARK = 0.35  # of the box's mean grey
-GAP = 4  # cells: shadow does not pass through a gap in the hull narrower than twice this
-BEYOND = 12  # cells: a cast shadow goes on at least this far outside the box
-INSIDE = np.s_[BEYOND:-BEYOND, BEYOND:-BEYOND]
 
 
 @torch.inference_mode()
@@ -42,25 +31,38 @@ def fused_mask(
     box: ArrayLike,
     precision: str = "fp32",
 ) -> tuple[np.ndarray, float]:
-    """The mask (H, W) for a box of pixel indices, and SAM's mean score for the masks that won."""
+    """Outline what one box holds, by a vote among the masks of several views.
+
+    Args:
+        model: The frozen model.
+        repeat: The blocks that run again, in the views that ask for it.
+        views: The ways in which the box is shown to the model.
+        grey: The image (H, W), as uint8.
+        box: x_min, y_min, x_max, y_max, as the indices of the first and last pixels inside.
+        precision: fp32, fp16 or bf16, for the encoder's blocks.
+
+    Returns:
+        The mask (H, W), which lies inside the box, and the model's mean score for the masks that
+        won. The score is NaN if any of the model's output was not finite.
+    """
     mask = np.zeros(grey.shape, bool)
     indices = np.reshape(box, (2, 2)).round(3)  # map boxes arrive with rounding noise
-    # From here on, (2, 2) corners are pixel edges: [[left, top], [right, bottom]].
-    corners = np.clip(np.round(indices) + np.array([[0], [1]]), 0, grey.shape[::-1]).astype(int)
+    edges = np.round(indices) + np.array([[0, 0], [1, 1]])
+    corners = np.clip(edges, 0, grey.shape[::-1]).astype(int)
     (left, top), (right, bottom) = corners
     if left == right or top == bottom:
         return mask, 0.0
-    logits, quality = map(
-        np.concatenate,
-        zip(*(view_logits(model, repeat, view, grey, corners, precision) for view in views)),
-    )
+
+    by_view = [view_logits(model, repeat, view, grey, corners, precision) for view in views]
+    logits = np.concatenate([logits for logits, _ in by_view])
+    quality = np.concatenate([quality for _, quality in by_view])
     if not (np.isfinite(logits).all() and np.isfinite(quality).all()):
-        return mask, np.nan
-    scene = scene_of(grey, corners)
+        return mask, math.nan
+
+    scene = smoothed_scene(grey, corners)
     fused, weights = vote(logits, cast_shadow(scene), salience(scene))
-    restored = Image.fromarray(fused).resize(
-        (right - left, bottom - top), Image.Resampling.BILINEAR
-    )
+    box_size = (right - left, bottom - top)
+    restored = Image.fromarray(fused).resize(box_size, Image.Resampling.BILINEAR)
     mask[top:bottom, left:right] = np.asarray(restored) > 0
     return mask, float(weights @ quality)
 
@@ -68,90 +70,133 @@ def fused_mask(
 def view_logits(
     model: Model, repeat: Repeat, view: View, grey: np.ndarray, corners: np.ndarray, precision: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """SAM's four masks over the box, (4, GRID, GRID), and its four scores."""
+    """Return the logits (4, G, G) of one view's four masks over the box, and their scores (4,)."""
     sides = corners[1] - corners[0]
-    extent = sides / (sides.max() * (1 + 2 * view.margin))  # the box's share of the window
-    pixels = torch.from_numpy(_window(grey, corners, extent, view.size)).to(model.device)
-    image = model.inputs([pixels.flip(-1) if view.mirror else pixels], view.size)
+    box_share = sides / (sides.max() * (1 + 2 * view.margin))  # of the view's width and height
+    pixels = torch.from_numpy(_square_around(grey, corners, box_share, view.size))
+    images = model.inputs([pixels.flip(-1) if view.mirror else pixels], view.size)
     with autocast(model.device.type, precision):
-        embedding = model.image_encoder(image, repeat if view.repeat else SAM)
-    box = torch.tensor(view.size * (1 + np.r_[-extent, extent]) / 2 - 0.5)
-    [logits], [quality] = model.decode(
-        embedding, PromptBatch(boxes=box[None]), (view.size, view.size)
-    )
-    # The box lies in the window's middle, so its cells are the window's, scaled by `extent`.
-    scaling = np.diag(extent * (-1 if view.mirror else 1, 1)) @ np.eye(2, 3)
-    cells = F.affine_grid(torch.tensor(scaling).float()[None], [1, 1, GRID, GRID], False)
-    [on_grid] = F.grid_sample(logits[None].cpu(), cells, padding_mode="border", align_corners=False)
-    return on_grid.numpy(), quality.cpu().numpy()
+        embedding = model.image_encoder(images, repeat if view.repeat else SAM)
+    edges = view.size * np.concatenate([1 - box_share, 1 + box_share]) / 2
+    prompts = PromptBatch(boxes=torch.from_numpy(edges - 0.5)[None])
+    decoded = model.decode(embedding, prompts, (view.size, view.size))
+
+    # The box lies in the view's middle, so its cells are the view's, scaled by `box_share`.
+    x_scale, y_scale = box_share.tolist()
+    scaling = torch.tensor([[[-x_scale if view.mirror else x_scale, 0, 0], [0, y_scale, 0]]])
+    side = CONSTANTS.grid_side
+    cells = F.affine_grid(scaling, [1, 1, side, side], align_corners=False)
+    on_grid = F.grid_sample(decoded.logits.cpu(), cells, padding_mode="border", align_corners=False)
+    return on_grid[0].numpy(), decoded.quality[0].cpu().numpy()
 
 
 def vote(
     logits: np.ndarray, shadow: np.ndarray, salient: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean (GRID, GRID) of logits (N, GRID, GRID), and the weights (N,)."""
+    """Average some masks, each weighted by how well it fits the box.
 
-    def area(masks: np.ndarray) -> np.ndarray:
-        return masks.sum(axis=(1, 2))
+    Args:
+        logits: The masks' logits (N, G, G).
+        shadow: The cells (G, G) that are cut from every mask, from `cast_shadow`.
+        salient: How much each cell (G, G) stands out, from `salience`.
 
-    shaded = area((logits > 0) & shadow) / (area(logits > 0) + 1)
-    logits = np.where(shadow, -SUREST, logits.clip(-SUREST, SUREST))
+    Returns:
+        The mean logits (G, G), and the weights (N,), which add up to 1.
+    """
+    shadow_share = _area((logits > 0) & shadow) / (_area(logits > 0) + 1)
+    limit = CONSTANTS.max_logit
+    logits = np.where(shadow, -limit, logits.clip(-limit, limit))
     masks = logits > 0
-    # In a loose box, SAM also offers the seabed around the wreck, which reaches furthest. It lies
-    # towards the box's sides, and stands out less than what it leaves.
-    outer, rest = _rim(GRID, 16) & ~_rim(GRID, 4), ~masks & ~shadow
-    is_seabed = (masks[:, outer].mean(axis=1) > masks.mean(axis=(1, 2))) & (
-        area(salient * masks) * area(rest) <= area(salient * rest) * area(masks)
-    )
+
+    reach = masks.any(axis=1).mean(axis=1) * masks.any(axis=2).mean(axis=1)
+    reach[_is_seabed(masks, shadow, salient)] = 0
+    shift = CONSTANTS.stability_logit
+    stability = _area(logits > shift) / (_area(logits > -shift) + 1)
+    rim_share = masks[:, _rim(len(shadow))].mean(axis=1)  # a true outline only touches the rim
     merit = (
-        REACH * ~is_seabed * masks.any(axis=1).mean(axis=1) * masks.any(axis=2).mean(axis=1)
-        + STABILITY * area(logits > 1) / (area(logits > -1) + 1)
-        - PRESSING * masks[:, _rim(GRID)].mean(axis=1).clip(max=MOST_PRESSED)
-        - SHADOW * shaded
+        CONSTANTS.reach_weight * reach
+        + CONSTANTS.stability_weight * stability
+        - CONSTANTS.rim_weight * rim_share.clip(max=CONSTANTS.max_rim_share)
+        - CONSTANTS.shadow_weight * shadow_share
     )
     weights = np.exp(merit - merit.max()).astype(np.float32)
     weights /= weights.sum()
     return np.tensordot(weights, logits, 1), weights
 
 
-def scene_of(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """The box's cells and BEYOND more on each side, with the speckle smoothed."""
-    side = GRID + 2 * BEYOND
-    window = _window(grey, corners, np.full(2, GRID / side), side)
-    return ndimage.gaussian_filter(window.astype(np.float32), 1)
+def _is_seabed(masks: np.ndarray, shadow: np.ndarray, salient: np.ndarray) -> np.ndarray:
+    """Which masks (N,) are the seabed around the wreck, which SAM also offers in a loose box.
+
+    Such a mask lies towards the box's sides, and stands out less than what it leaves.
+    """
+    near, far = CONSTANTS.seabed_band
+    band = _rim(len(shadow), far) & ~_rim(len(shadow), near)
+    lies_outwards = masks[:, band].mean(axis=1) > masks.mean(axis=(1, 2))
+    rest = ~masks & ~shadow
+    # The two means are compared without dividing, since either area may be zero.
+    is_duller = _area(salient * masks) * _area(rest) <= _area(salient * rest) * _area(masks)
+    return lies_outwards & is_duller
+
+
+def smoothed_scene(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Return the grey of the box's cells and of its surround, with the speckle smoothed."""
+    side = CONSTANTS.grid_side + 2 * CONSTANTS.surround
+    box_share = np.full(2, CONSTANTS.grid_side / side)
+    scene = _square_around(grey, corners, box_share, side)
+    return ndimage.gaussian_filter(scene.astype(np.float32), CONSTANTS.smoothing)
 
 
 def salience(scene: np.ndarray) -> np.ndarray:
-    """How far each cell (GRID, GRID) is from the grey of the seabed around the box."""
-    return np.abs(scene[INSIDE] - np.median(scene[_rim(len(scene), BEYOND)]))
+    """Return how far each cell (G, G) of a `smoothed_scene` is from the grey around the box."""
+    seabed = np.median(scene[_rim(len(scene), CONSTANTS.surround)])
+    return np.abs(_inside_box(scene) - seabed)
 
 
 def cast_shadow(scene: np.ndarray) -> np.ndarray:
-    """The cells (GRID, GRID) of dark areas that run out of the box.
+    """Return the cells (G, G) of a `smoothed_scene`'s dark areas that run out of the box.
 
     A dark hold is enclosed by the hull, and a dark hull by the box, so neither counts.
     """
-    disc = np.hypot(*np.ogrid[-GAP : GAP + 1, -GAP : GAP + 1]) <= GAP
-    cores = ndimage.binary_erosion(scene < DARK * scene[INSIDE].mean(), disc, border_value=1)
-    cast = ndimage.binary_propagation(cores & _rim(len(scene)), mask=cores)
-    return ndimage.binary_dilation(cast, disc)[INSIDE]
+    radius = CONSTANTS.gap_radius
+    offsets = np.arange(-radius, radius + 1)
+    disc = np.hypot.outer(offsets, offsets) <= radius
+    dark = scene < CONSTANTS.shadow_grey * _inside_box(scene).mean()
+    cores = ndimage.binary_erosion(dark, disc, border_value=1)
+    leaving = ndimage.binary_propagation(cores & _rim(len(scene)), mask=cores)
+    return _inside_box(ndimage.binary_dilation(leaving, disc))
+
+
+def _area(masks: np.ndarray) -> np.ndarray:
+    return masks.sum(axis=(1, 2))
+
+
+def _inside_box(scene: np.ndarray) -> np.ndarray:
+    inside = slice(CONSTANTS.surround, -CONSTANTS.surround)
+    return scene[inside, inside]
 
 
 def _rim(side: int, width: int = 1) -> np.ndarray:
-    return np.pad(np.zeros((side - 2 * width,) * 2, bool), width, constant_values=True)
+    """The cells (side, side) that lie within `width` of a square's sides."""
+    inner = side - 2 * width
+    return np.pad(np.zeros((inner, inner), bool), width, constant_values=True)
 
 
-def _window(grey: np.ndarray, corners: np.ndarray, extent: np.ndarray, size: int) -> np.ndarray:
-    """(size, size) uint8, of which the box takes the central share `extent`.
+def _square_around(
+    grey: np.ndarray, corners: np.ndarray, box_share: np.ndarray, size: int
+) -> np.ndarray:
+    """A square (size, size) uint8, of whose width and height the box takes the central `box_share`.
 
-    Beyond the image, its edge pixels go on.
+    Beyond the image, its edge pixels go on. Every pair below is x, y.
     """
-    step = (corners[1] - corners[0]) / (extent * size)  # image pixels in a window pixel
-    origin, limit = corners.mean(axis=0) - step * size / 2, np.array(grey.shape[::-1])
+    step = (corners[1] - corners[0]) / (box_share * size)  # image pixels in a pixel of the square
+    origin = corners.mean(axis=0) - step * size / 2
+    image_size = np.array(grey.shape[::-1])
+    # The part of the square that lies on the image.
     first = np.minimum(np.ceil(-origin / step - 1e-6).clip(0), size // 2).astype(int)
-    last = np.floor((limit - origin) / step + 1e-6).clip(first + 1, size).astype(int)
-    source = np.clip(origin + step * [first, last], 0, limit)
+    last = np.floor((image_size - origin) / step + 1e-6).clip(first + 1, size).astype(int)
+    source = np.clip(origin + step * [first, last], 0, image_size)
     shown = Image.fromarray(grey).resize(
         tuple(last - first), Image.Resampling.BICUBIC, tuple(source.ravel())
     )
-    return np.pad(np.asarray(shown), np.stack([first, size - last], axis=1)[::-1], mode="edge")
+    (left, top), (right, bottom) = first, size - last
+    return np.pad(np.asarray(shown), [(top, bottom), (left, right)], mode="edge")

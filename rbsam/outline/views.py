@@ -7,11 +7,18 @@ from typing import Any
 
 @dataclass(frozen=True)
 class View:
-    """A square window centred on the box, at one input size."""
+    """One look at a box: a square that is centred on it, at one input size.
 
-    size: int  # the encoder's input, in pixels
-    margin: float  # on each side of the box, in lengths of its longer side
-    repeat: bool = True  # False runs plain SAM, whichever blocks the model repeats
+    Attributes:
+        size: The encoder's input, in pixels.
+        margin: The seabed on each side of the box, in lengths of its longer side.
+        repeat: Whether the repeated blocks run again. False runs plain SAM.
+        mirror: Whether left and right are swapped for the model.
+    """
+
+    size: int
+    margin: float
+    repeat: bool = True
     mirror: bool = False
 
 
@@ -19,5 +26,5 @@ Views = tuple[View, ...]
 
 
 def as_views(settings: Iterable[Mapping[str, Any]] | None) -> Views:
-    """The views that a config lists."""
+    """Return the views that a config lists, each as a mapping of `View`'s fields."""
     return tuple(View(**view) for view in settings or ())

@@ -14,8 +14,11 @@ from rbsam.backbones.loading import load_model
 from rbsam.data.images import read_grey, read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.data.simulate import simulate_tile
-from rbsam.outline.fusion import GRID, cast_shadow, fused_mask, scene_of, vote
+from rbsam.outline.fusion import cast_shadow, fused_mask, smoothed_scene, vote
+from rbsam.outline.fusion_constants import CONSTANTS
 from rbsam.outline.views import View
+
+GRID = CONSTANTS.grid_side
 
 
 def iou(a, b):
@@ -80,11 +83,11 @@ def test_a_barge_may_fill_its_box():
 def test_only_darkness_that_leaves_the_box_is_shadow():
     grey, corners = np.full((200, 200), 100, np.uint8), np.array([[52, 52], [148, 148]])
     grey[52:148, 52:120], grey[70:130, 65:105], grey[60:140, 120:] = 220, 5, 5  # hull, hold, shadow
-    shadow = cast_shadow(scene_of(grey, corners))
+    shadow = cast_shadow(smoothed_scene(grey, corners))
     assert shadow[15:80, 72:].all() and not shadow[:, :66].any()
     grey[:] = 200
     grey[52:148, 52:90] = 5  # a dark hull, as an inverted palette shows it
-    assert not cast_shadow(scene_of(grey, corners)).any()
+    assert not cast_shadow(smoothed_scene(grey, corners)).any()
 
 
 def test_evaluate_scores_the_masks_that_segment_draws(rbsam, tiny, tmp_path, tiny_as_vit_b):
