@@ -16,7 +16,7 @@ from rbsam.backbones.backbone import Backbone, as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
 from rbsam.backbones.repeats import Extra
 from rbsam.data.files import user_path
-from rbsam.data.images import to_grey
+from rbsam.data.grey import Reading, to_grey
 from rbsam.data.samples import Sample
 from rbsam.errors import UserError
 from rbsam.gtee.score import Score, Selection
@@ -41,6 +41,8 @@ def select_block(
     score: Score | None = None,
     robust: bool = False,
     fast: bool = False,
+    band: int | None = None,
+    polarity: str = "normal",
     weights: PathLike | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -49,12 +51,13 @@ def select_block(
     """Run GTEE on all of `images`, which are arrays or paths. See `.block` and `.confidence`.
 
     `robust` and `fast` do what the experiments of those names do. `precision` is fp32, fp16 or
-    bf16; auto is the paper's or, if `fast`, the fastest that the device has.
+    bf16; auto is the paper's or, if `fast`, the fastest that the device has. `band` and
+    `polarity` say how the images are read, as the settings of those names do.
     """
     is_colour = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
     if is_colour or isinstance(images, str | os.PathLike):
         raise UserError("select_block takes a list of images, not a single one.")
-    samples = [_sample(index, image) for index, image in enumerate(images)]
+    samples = [_sample(index, image, Reading(band, polarity)) for index, image in enumerate(images)]
     if not samples:
         raise UserError("select_block needs at least one image.")
     backbone = as_backbone(backbone, weights)
@@ -133,11 +136,11 @@ def _path_or_array(image: Image) -> Path | np.ndarray:
     return pixels
 
 
-def _sample(index: int, image: Image) -> Sample:
+def _sample(index: int, image: Image, reading: Reading) -> Sample:
     pixels = _path_or_array(image)
     if isinstance(pixels, Path):
-        return Sample(str(pixels), pixels)
-    return Sample(f"array {index}", None, reader=partial(to_grey, pixels))
+        return Sample(str(pixels), pixels, reading=reading)
+    return Sample(f"array {index}", None, reader=partial(to_grey, pixels, reading))
 
 
 def _experiment(name: str) -> dict[str, Any]:

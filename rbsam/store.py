@@ -7,8 +7,9 @@ that does not match its name is damaged and is passed over, so its rows are meas
 
 import hashlib
 import json
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,32 @@ Rows = dict[str, Any]
 def digest(*parts: Any) -> str:
     """A short, stable name for any JSON-like values."""
     return _hash(json.dumps(parts, sort_keys=True).encode())
+
+
+def file_state(path: Path, sidecars: Iterable[str] = ()) -> str:
+    """A name that changes when a file does, or when one of its sidecars changes, comes or goes."""
+    return _state(_stat_files(path, sidecars))
+
+
+def _stat_files(path: Path, sidecars: Iterable[str]) -> dict[str, os.stat_result]:
+    stats = {str(path.absolute()): path.stat()}
+    for sidecar in sidecars:
+        if os.access(sidecar, os.F_OK):  # most do not exist, and this is the quickest way to tell
+            stats[Path(sidecar).name] = Path(sidecar).stat()
+    return stats
+
+
+def _state(stats: dict[str, os.stat_result]) -> str:
+    parts: list[str | int] = []
+    for name, stat in stats.items():
+        parts += [name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    return digest(*parts)
+
+
+def _is_settled(stat: os.stat_result) -> bool:
+    """A file changed within one tick of the file system's clock can change again unseen."""
+    tick = 2 if stat.st_mtime.is_integer() else 0.05
+    return abs(time.time() - stat.st_mtime) > tick
 
 
 def _hash(content: bytes) -> str:
@@ -49,18 +76,23 @@ class Store:
         with atomic_write(self._folder(entry) / f"{_hash(content)}.json") as path:
             path.write_bytes(content)
 
-    def remember(self, path: Path, question: str, answer: Callable[[], Any]) -> Any:
-        """`answer()`, worked out only once for as long as the file at `path` is untouched."""
-        stat = path.stat()
-        entry = digest(
-            str(path.absolute()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        )
+    def remember(
+        self, path: Path, question: str, answer: Callable[[], Any], sidecars: Iterable[str] = ()
+    ) -> Any:
+        """`answer()`, worked out only once for as long as a file is untouched.
+
+        Args:
+            path: The file that the answer is about.
+            question: Names the answer. It must cover every setting and version that changes it.
+            answer: Works out a value that JSON can hold.
+            sidecars: The paths of other files that would change the answer, if they exist.
+        """
+        stats = _stat_files(path, sidecars)
+        entry = _state(stats)
         known = self.read(entry)
         if question in known:
             return known[question]
-        # A file changed within one tick of the file system's clock can change again unseen.
-        tick = 2 if stat.st_mtime.is_integer() else 0.05
-        settled = abs(time.time() - stat.st_mtime) > tick
+        settled = all(map(_is_settled, stats.values()))
         value = answer()
         if settled:
             self.write(entry, {question: value})

@@ -7,7 +7,8 @@ from PIL import Image
 from segment_anything import SamPredictor
 
 from rbsam.backbones.weights import load_sam
-from rbsam.data.images import read_grey, read_labels, write_png
+from rbsam.data.images import read_grey, write_png
+from rbsam.data.masks import read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.report.overlays import overlay
 

@@ -14,7 +14,8 @@ import numpy as np
 from tqdm import tqdm
 
 from rbsam.data.files import walk
-from rbsam.data.images import read_grey, read_labels, write_png
+from rbsam.data.images import read_grey, write_png
+from rbsam.data.masks import read_labels
 from rbsam.data.samples import Sample
 from rbsam.data.tiling import TILE_SIZE, cut_tiles
 from rbsam.errors import UserError

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
 
+from rbsam.data.source import XTF_SUFFIX
 from rbsam.errors import UserError
 
 PART = "train|training|val|valid|validation|test|testing"
@@ -12,6 +13,17 @@ IMAGE_FOLDER = re.compile(rf"(?:({PART})[_-])?(?:images?|imgs?)", re.IGNORECASE)
 MASK_FOLDER = re.compile(rf"(?:({PART})[_-])?(?:masks?|labels?|annotations?|gt)", re.IGNORECASE)
 MASK_STEM = re.compile(r"(.+)[_-](?:mask|label|gt)", re.IGNORECASE)
 CLUTTER_FOLDERS = {"__macosx", "@eadir", "$recycle.bin"}
+
+# A run marks its folder with .hydra. That folder may be the user's own, with inputs in it.
+RUN_MARK = ".hydra"
+OWN_RUN_FOLDER = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d{6}")  # as conf/runs.yaml names it
+RESULTS = re.compile(
+    r"overlays|figures|tables|predictions|wandb|tensorboard|(heatmap|reference)\.png|targets\.csv"
+    r"|outlines\.\w+|(segment|selection|metrics|report)\.json"
+)
+WATERFALL = re.compile(
+    r"(.+?)(\.xtf)?(_from_ping_\d+)?\.png", re.IGNORECASE
+)  # of the line in group 1
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -21,42 +33,91 @@ def user_path(path: str | os.PathLike[str]) -> Path:
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
     """`root` if it is a file, else the files below it with these suffixes, masks left out."""
+    found = list_files(root, suffixes, skip=MASK_FOLDER)
+    masks = masks_among(found)
+    found = [path for path in found if path not in masks]
+    if not found:
+        raise no_files_error(root, suffixes)
+    return found
+
+
+def list_files(
+    root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = None
+) -> list[Path]:
+    """`root` if it is a file, else what `walk` finds below it. It must exist."""
     if root.is_file():
         return [root]
     if not root.is_dir():
         raise UserError(f"{root} does not exist.")
-    found = list(walk(root, suffixes, skip=MASK_FOLDER))
-    masks = masks_among(found)
-    found = [path for path in found if path not in masks]
-    if not found:
-        raise UserError(f"{root} holds no files of these types: {' '.join(sorted(suffixes))}.")
-    return found
+    return walk(root, suffixes, skip)
+
+
+def no_files_error(root: Path, suffixes: Collection[str]) -> UserError:
+    """The error for a folder that holds no input."""
+    return UserError(f"{root} holds no files of these types: {' '.join(sorted(suffixes))}.")
 
 
 def masks_among(paths: Collection[Path]) -> set[Path]:
     """The files named like a_mask.png that lie beside an image named a."""
     stems = {(path.parent, path.stem) for path in paths}
-    named = ((path, MASK_STEM.fullmatch(path.stem)) for path in paths)
-    return {path for path, match in named if match and (path.parent, match[1]) in stems}
+    masks = set()
+    for path in paths:
+        match = MASK_STEM.fullmatch(path.stem)
+        if match and (path.parent, match[1]) in stems:
+            masks.add(path)
+    return masks
 
 
-def walk(
-    root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = None
-) -> Iterator[Path]:
-    """Files below `root` in a fixed order, without hidden files and earlier runs' results."""
-    visited = set()
+def walk(root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = None) -> list[Path]:
+    """The files below a folder in a fixed order, without hidden files and earlier runs' results.
+
+    Args:
+        root: The folder. Links to other folders are followed, once each.
+        suffixes: The endings of the wanted files, in lower case.
+        skip: The names of folders to leave out.
+    """
+    found, visited, run_folders, line_stems = [], set(), set(), set()
     for folder, folders, files in os.walk(root, followlinks=True):
         here = Path(folder)
         real = here.resolve()
-        if real in visited or (".hydra" in folders and here != root):
+        is_run = RUN_MARK in folders or "multirun.yaml" in files
+        if real in visited or (is_run and here != root and OWN_RUN_FOLDER.fullmatch(here.name)):
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(
-            f for f in folders if not is_clutter(f) and not (skip and skip.fullmatch(f))
-        )
-        paths = (here / name for name in sorted(files) if not is_clutter(name))
-        yield from (path for path in paths if path.suffix.lower() in suffixes)
+        if is_run or here.parent in run_folders:
+            run_folders.add(here)
+        left_out = _results_among(folders, files) if is_run else set()
+        left_out.update(filter(is_clutter, folders + files))
+        if skip:
+            left_out.update(filter(skip.fullmatch, folders))
+        folders[:] = sorted(set(folders) - left_out)
+        paths = [here / name for name in sorted(set(files) - left_out)]
+        line_stems.update(path.stem for path in paths if path.suffix.lower() == XTF_SUFFIX)
+        found += [path for path in paths if path.suffix.lower() in suffixes]
+
+    def is_waterfall(path: Path) -> bool:
+        match = WATERFALL.fullmatch(path.name)
+        return match is not None and match[1] in line_stems and path.parent in run_folders
+
+    return [path for path in found if not is_waterfall(path)] if line_stems else found
+
+
+def _results_among(folders: list[str], files: list[str]) -> set[str]:
+    """The names in a run's folder that the run wrote. masks/ beside images/ is the user's."""
+    results = set(filter(RESULTS.fullmatch, folders + files))
+    if "targets.csv" in results and not any(map(IMAGE_FOLDER.fullmatch, folders)):
+        results.add("masks")
+    return results
+
+
+def without_folders(name: PurePosixPath, kind: re.Pattern[str]) -> PurePosixPath:
+    """The name less its folders of one kind; train_images leaves train."""
+    folders = []
+    for folder in name.parent.parts:
+        match = kind.fullmatch(folder)
+        folders.append((match[1] or "") if match else folder)
+    return PurePosixPath(*folders, name.name)
 
 
 def is_clutter(name: str) -> bool:

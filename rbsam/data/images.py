@@ -1,184 +1,43 @@
-"""Pictures and masks as users save them, read into plain arrays."""
+"""The one reader of picture files: TIFFs by windows through GDAL, others whole through Pillow."""
 
+import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile
 
+from rbsam.data.grey import Reading, check_band, echo_values, to_grey
+from rbsam.data.orientation import exif_orientation, tiff_orientation
+from rbsam.data.source import Shape, Window
 from rbsam.errors import UserError
 from rbsam.writing import atomic_write
 
-TIFF_SUFFIXES = {".tif", ".tiff"}
-JPEG_SUFFIXES = {".jpg", ".jpeg"}
-IMAGE_SUFFIXES = {".png", ".bmp", ".webp", ".pgm", ".ppm", *JPEG_SUFFIXES, *TIFF_SUFFIXES}
+# Raised whenever some picture or sonar line is read as other pixels than before.
+READER_VERSION = 2
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm", ".tif", ".tiff"}
 MAX_PIXELS = 500_000_000  # read whole; sixteen times the longest AI4Shipwrecks strip
-LUMINANCE = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601, as in Pillow
+MAX_SIDE = 1_000_000  # of a TIFF: 50 km at 5 cm
+BLOCK_CACHE = 256 * 2**20  # bytes; GDAL's default grows with the machine's memory
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# GDAL's driver for each of Pillow's formats. Naming it keeps GDAL from following other formats.
+DRIVERS = {"PNG": "PNG", "JPEG": "JPEG", "BMP": "BMP", "WEBP": "WEBP", "PPM": "PNM"}
+NO_DATA_SIDECARS = (".aux.xml", ".msk")  # in which a GIS may declare no-data for any picture
 
 
-def read_grey(path: Path, stream: IO[bytes] | None = None) -> np.ndarray:
-    """The picture at `path` (or in `stream`, named `path`) as (H, W) uint8."""
-    with _naming(path):
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            with open_raster(path) as raster:
-                _check_size(path, raster.width, raster.height)
-                return read_window(raster)
-        image = _open(path, stream)
-        if image.mode == "L" or image.mode.startswith(("I", "F")):
-            pixels = np.asarray(image)
-            no_data = image.info.get("transparency")
-            return to_grey(pixels, None if no_data is None else pixels != no_data)
-        return to_grey(np.asarray(image.convert("RGBA")))
-
-
-def to_grey(pixels: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
-    """(H, W) or (H, W, channels) of any type as (H, W) uint8; no-data and NaN become black.
-
-    Colour gives its luminance, and transparent pixels are no-data. 8-bit values are kept.
-    """
-    if isinstance(pixels, np.ma.MaskedArray):
-        valid = np.any(~np.atleast_3d(np.ma.getmaskarray(pixels)), axis=-1)
-        pixels = pixels.data
-    if pixels.ndim == 3 and 1 <= pixels.shape[2] <= 4:
-        if pixels.shape[2] in (2, 4):
-            opaque = pixels[..., -1] > 0
-            valid = opaque if valid is None else valid & opaque
-        pixels = pixels[..., 0] if pixels.shape[2] < 3 else _luminance(pixels[..., :3])
-    if pixels.ndim != 2 or pixels.size == 0:
-        raise UserError(f"An image must be (H, W) or (H, W, 1 to 4); got shape {pixels.shape}.")
-    if pixels.dtype == np.uint8:
-        return pixels if valid is None else pixels * valid
-    valid = np.isfinite(pixels) if valid is None else valid & np.isfinite(pixels)
-    grey = np.zeros(pixels.shape, np.uint8)
-    if valid.any():
-        grey[valid] = _stretch(pixels[valid])
-    return grey
-
-
-def _luminance(rgb: np.ndarray) -> np.ndarray:
-    if rgb.dtype == np.uint8:
-        return np.asarray(Image.fromarray(rgb).convert("L"))
-    return rgb @ LUMINANCE
-
-
-def _stretch(values: np.ndarray) -> np.ndarray:
-    """Minimum to 0 and maximum to 255, linearly, but for a knee that tames bright outliers."""
-    low, high = float(values.min()), float(values.max())
-    if high == low:
-        return np.full(values.shape, 128, np.uint8)
-    knee = float(
-        np.quantile(
-            values.view(np.uint8) if values.dtype == bool else values, 0.995, method="lower"
-        )
-    )
-    # Echoes are heavy-tailed: the brightest 0.5% get the upper half of the scale at most.
-    middle = knee if low < knee < (low + high) / 2 else (low + high) / 2
-    pieces = np.array_split(values, values.size // 2**20 + 1)  # interp works in 8 bytes a pixel
-    scaled = (np.interp(piece, [low, middle, high], [0, 127.5, 255]) for piece in pieces)
-    return np.concatenate([piece.round().astype(np.uint8) for piece in scaled])
-
-
-def open_raster(path: Path, driver: str = "GTiff") -> Any:
-    """A file as a rasterio data set. Naming the driver keeps GDAL from following other formats."""
-    import rasterio
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        return rasterio.open(path, driver=driver)
-
-
-def read_window(
-    raster: Any, window: Any = None, shape: tuple[int, int] | None = None
+def read_grey(
+    path: Path, stream: IO[bytes] | None = None, reading: Reading | None = None
 ) -> np.ndarray:
-    """A window of a rasterio data set as (H, W) uint8, averaged down to `shape` if given."""
-    from rasterio.enums import ColorInterp, Resampling
-
-    has_palette = raster.colorinterp[0] == ColorInterp.palette
-    bands = [1, 2, 3] if raster.count >= 3 else [1]
-    resampling = Resampling.nearest if has_palette else Resampling.average
-    pixels = raster.read(bands, window=window, out_shape=shape, resampling=resampling)
-    valid = raster.read_masks(bands, window=window, out_shape=shape).any(axis=0)
-    if has_palette:
-        return to_grey(_palette(raster)[pixels[0]], valid)
-    return to_grey(np.moveaxis(pixels, 0, -1), valid)
-
-
-def _palette(raster: Any) -> np.ndarray:
-    return np.array([rgba[:3] for _, rgba in sorted(raster.colormap(1).items())], np.uint8)
-
-
-def read_labels(path: Path, stream: IO[bytes] | None = None) -> np.ndarray:
-    """A mask as (H, W) integers: 0 is background, and every other value is a class."""
-    with _naming(path):
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            return _tiff_labels(path)
-        image = _open(path, stream)
-        if path.suffix.lower() in JPEG_SUFFIXES:  # lossy, so only a binary mask survives it
-            grey = np.asarray(image.convert("L"))
-            return (grey > grey.max() // 2).astype(np.uint8)
-        if image.mode == "P" and not image.has_transparency_data:
-            palette = np.zeros((256, 3), np.uint8)
-            colours = np.reshape(image.getpalette() or [], (-1, 3))
-            palette[: len(colours)] = colours
-            return _palette_labels(np.asarray(image), palette)
-        if image.mode == "P" or len(image.getbands()) > 1:
-            return _colour_labels(np.asarray(image.convert("RGBA")))
-        return np.asarray(image).astype(np.uint8 if image.mode in ("1", "L") else np.int32)
-
-
-def foreground(labels: np.ndarray, path: Path) -> np.ndarray:
-    """Everything but the background, without the halo of a 0/255 mask that was once lossy."""
-    levels = np.unique(labels)
-    if len(levels) > 1 and 0 not in levels:
-        raise UserError(f"{path} has several values but no background, which must be 0 or black.")
-    if levels[-1] <= 255 and min((levels < 32).sum(), (levels >= 224).sum()) > 4:
-        return labels >= 128
-    return labels != 0
-
-
-def _tiff_labels(path: Path) -> np.ndarray:
-    with open_raster(path) as raster:
-        _check_size(path, raster.width, raster.height)
-        if raster.count >= 3:
-            rgba = np.dstack([*raster.read([1, 2, 3]), raster.dataset_mask()])
-            return _colour_labels(rgba)
-        values = raster.read(1, masked=True).filled(0)
-        if raster.colorinterp[0].name == "palette":
-            return _palette_labels(values, _palette(raster))
-        return np.nan_to_num(values).round().astype(np.int32)
-
-
-def _palette_labels(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
-    """Indices are classes, unless an editor has renumbered them: then black is the background."""
-    used = np.flatnonzero(np.bincount(indices.ravel()))
-    colours = palette[used]
-    if not used.any() or len(np.unique(colours, axis=0)) < len(used):
-        return indices
-    if (colours == colours[:, :1]).all():  # a grey picture, stored with a palette
-        return palette[:, 0][indices]
-    black = used[~colours.any(axis=1)]
-    if len(black) == 0 or black[0] == 0:
-        return indices
-    return np.where(indices == black[0], 0, indices.astype(np.int32) + 1)
-
-
-def _colour_labels(rgba: np.ndarray) -> np.ndarray:
-    """Grey levels as they are, colours as 0xRRGGBB; transparent pixels are background."""
-    red, green, blue, alpha = np.moveaxis(rgba, -1, 0)
-    if (red == green).all() and (green == blue).all():
-        labels = red.copy()
-    else:
-        labels = red.astype(np.int32)
-        for channel in (green, blue):
-            labels <<= 8
-            labels |= channel
-    labels[alpha == 0] = 0
-    if not labels.any() and not alpha.all():  # painted in black on a clear layer
-        return (alpha > 0).astype(np.uint8)
-    return labels
+    """The whole picture at `path` (or in `stream`, named `path`) as (H, W) uint8."""
+    reading = reading or Reading()
+    with Picture(path, reading.band, stream) as picture:
+        check_size(path, picture.shape)
+        values = picture.values(Window(0, 0, *picture.shape), picture.shape)
+    return to_grey(values, Reading(polarity=reading.polarity))
 
 
 def write_png(path: Path, pixels: np.ndarray | Image.Image) -> None:
@@ -188,24 +47,209 @@ def write_png(path: Path, pixels: np.ndarray | Image.Image) -> None:
         image.save(scratch, "PNG", compress_level=1)
 
 
-def _open(path: Path, stream: IO[bytes] | None) -> Image.Image:
-    Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below a long waterfall
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        with Image.open(
-            stream or path, formats=["PNG", "JPEG", "BMP", "WEBP", "PPM", "TIFF"]
-        ) as image:
-            _check_size(path, *image.size)
-            return ImageOps.exif_transpose(image)
+def sidecars(path: Path) -> list[str]:
+    """The paths, existing or not, of the files that can change how a picture is read or placed."""
+    stem, suffix = str(path).removesuffix(path.suffix), path.suffix
+    world_files = [f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", ".wld"]  # .pgw, .pngw
+    after_name = [f"{path}{ending}" for ending in (*NO_DATA_SIDECARS, ".ovr", ".aux")]
+    return after_name + [f"{stem}{ending}" for ending in (*world_files, ".prj", ".aux")]
 
 
-def _check_size(path: Path, width: int, height: int) -> None:
+class Picture(AbstractContextManager):
+    """A picture file as viewers show it. Only the header is read until values are asked for.
+
+    A `with` block ends by freeing the open file and the decoded pixels; a later read restores them.
+
+    Args:
+        path: The file. Its content, not its suffix, tells its format.
+        band: The band to read, from 1. None takes the luminance of colours, or else band 1.
+        stream: The content of a picture that is not a TIFF, if `path` is only its name.
+
+    Attributes:
+        shape: The height and width as shown.
+        orientation: How the stored pixels are turned to be shown.
+        driver: GDAL's name for the format, such as GTiff, PNG or JPEG.
+    """
+
+    def __init__(self, path: Path, band: int | None = None, stream: IO[bytes] | None = None):
+        self.path, self.band = path, band
+        self._content = stream.read() if stream else None
+        self._dataset: Any = None
+        self._decoded: np.ma.MaskedArray | None = None
+        with naming(path):
+            if stream is None and _is_tiff(path):
+                self.driver, self.orientation = "GTiff", tiff_orientation(path)
+                stored_shape, bands = self.dataset.shape, self.dataset.count
+                if max(stored_shape) > MAX_SIDE:
+                    raise ValueError(f"a side of {max(stored_shape):,} pixels is over {MAX_SIDE:,}")
+            else:
+                with self.open_image() as image:
+                    self.driver = DRIVERS.get(image.format or "", "JPEG")  # else a camera's MPO
+                    self.orientation = exif_orientation(image)
+                    stored_shape = image.size[::-1]
+                    bands = 3 if image.mode == "P" else len(image.getbands())
+                check_size(path, stored_shape)
+        check_band(band, bands, str(path))
+        self.shape: Shape = self.orientation.turn_shape(stored_shape)
+
+    @property
+    def dataset(self) -> Any:
+        """The file as an open rasterio data set, whose pixels are as they are stored."""
+        if self._dataset is None:
+            import rasterio  # slow to import, and most pictures need only Pillow
+
+            file = self.path if self._content is None else io.BytesIO(self._content)
+            unplaced = rasterio.errors.NotGeoreferencedWarning
+            with warnings.catch_warnings(action="ignore", category=unplaced):
+                self._dataset = rasterio.open(file, driver=self.driver)
+        return self._dataset
+
+    def open_image(self) -> ImageFile.ImageFile:
+        """A picture that is not a TIFF as Pillow opens it, with its pixels as they are stored."""
+        Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below a long waterfall
+        file = self.path if self._content is None else io.BytesIO(self._content)
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            return Image.open(file, formats=list(DRIVERS))
+
+    def values(self, window: Window, shape: Shape) -> np.ma.MaskedArray:
+        """The values that `to_grey` takes, masked where the file declares no data.
+
+        Args:
+            window: A part of the picture as it is shown.
+            shape: The shape of the result: the window's own, or a smaller one to thin it to.
+        """
+        stored_window = self.orientation.stored_window(window, self.shape)
+        stored_shape = self.orientation.turn_shape(shape)
+        with naming(self.path):
+            if self.driver == "GTiff":
+                values = _read_dataset(self.dataset, self.band, stored_window, stored_shape)
+            else:
+                values = _thin(self.decode()[stored_window.slices], stored_shape)
+        return np.ma.asarray(self.orientation.show(values))
+
+    def decode(self) -> np.ma.MaskedArray:
+        """All the stored values of a picture that is not a TIFF. They are kept until `close`."""
+        if self._decoded is None:
+            with naming(self.path):
+                decoded = self._decode()
+            self.close()  # copies of this picture may share pixels, but not an open file
+            self._decoded = decoded
+        return self._decoded
+
+    def _decode(self) -> np.ma.MaskedArray:
+        with self.open_image() as image:
+            shape = image.size[::-1]
+            if _is_deep_colour(image):
+                return _read_dataset(self.dataset, self.band, Window(0, 0, *shape), shape)
+            if image.mode == "L" or image.mode.startswith(("I", "F")):
+                values = np.ma.asarray(np.asarray(image))
+                if "transparency" in image.info:
+                    values = np.ma.masked_equal(values, image.info["transparency"])
+            else:
+                values = echo_values(np.asarray(image.convert("RGBA")), self.band)
+        if any(Path(f"{self.path}{ending}").is_file() for ending in NO_DATA_SIDECARS):
+            values = np.ma.masked_where(self.dataset.dataset_mask() == 0, values)
+        return values
+
+    def close(self) -> None:
+        """Free the open file and the decoded pixels."""
+        if self._dataset is not None:
+            self._dataset.close()
+        self._dataset = self._decoded = None
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in TIFF_SIGNATURES
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Whether a picture has several 16-bit channels, of which Pillow keeps the upper 8 bits."""
+    if len(image.getbands()) == 1:
+        return False
+    if image.format == "PNG":
+        return ";16" in str(image.tile[0].args)
+    if image.format == "PPM" and image.tile[0].codec_name == "ppm":
+        _, largest_value = image.tile[0].args  # type: ignore[misc]
+        return int(largest_value) > 255
+    return False
+
+
+def _thin(values: np.ma.MaskedArray, shape: Shape) -> np.ma.MaskedArray:
+    if values.shape == shape:
+        return values
+    rows = (np.arange(shape[0]) + 0.5) * values.shape[0] / shape[0]
+    columns = (np.arange(shape[1]) + 0.5) * values.shape[1] / shape[1]
+    return values[np.ix_(rows.astype(int), columns.astype(int))]
+
+
+def _read_dataset(
+    dataset: Any, band: int | None, window: Window, shape: Shape
+) -> np.ma.MaskedArray:
+    """`echo_values` of a window of a rasterio data set, thinned to `shape`."""
+    import rasterio
+    from rasterio.enums import Resampling
+
+    roles = [role.name for role in dataset.colorinterp]
+    if band is None and {"red", "green", "blue"} <= set(roles):
+        bands = [roles.index(colour) + 1 for colour in ("red", "green", "blue")]
+    else:  # further bands that are not colours hold such things as angles and weights
+        bands = [band or 1]
+    has_palette = roles[bands[0] - 1] == "palette"
+    # An average would blend palette indices, and undeclared fill values with their neighbours.
+    can_average = dataset.dtypes[0] == "uint8" and not has_palette
+    resampling = Resampling.average if can_average else Resampling.nearest
+    part = {"window": rasterio.windows.Window.from_slices(*window.slices), "out_shape": shape}
+    with rasterio.Env(GDAL_CACHEMAX=BLOCK_CACHE):
+        pixels = np.moveaxis(dataset.read(bands, resampling=resampling, **part), 0, -1)
+        valid = dataset.read_masks(bands, **part).any(axis=0)
+        if "alpha" in roles:  # GDAL's mask heeds alpha only in some files
+            valid &= dataset.read(roles.index("alpha") + 1, **part) > 0
+
+    if has_palette:
+        pixels = read_palette(dataset)[pixels[..., 0]]
+    elif np.iscomplexobj(pixels):
+        pixels = np.abs(pixels)
+    else:
+        pixels = _as_shown(dataset, pixels)
+    return np.ma.MaskedArray(echo_values(pixels).data, ~valid)
+
+
+def _as_shown(dataset: Any, pixels: np.ndarray) -> np.ndarray:
+    """A TIFF's values with 0 as black, and with fewer than 8 bits spread over a byte."""
+    bits = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8))
+    if bits < 8:
+        pixels = (pixels * (255 / (2**bits - 1))).round().astype(np.uint8)
+    if is_min_white(dataset):
+        pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
+    return pixels
+
+
+def is_min_white(dataset: Any) -> bool:
+    """Whether a TIFF, as a rasterio data set, shows its lowest value as white."""
+    return dataset.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES"
+
+
+def read_palette(dataset: Any) -> np.ndarray:
+    """The (N, 3) uint8 colours of a rasterio data set that has a palette."""
+    return np.array([rgba[:3] for _, rgba in sorted(dataset.colormap(1).items())], np.uint8)
+
+
+def check_size(path: Path, shape: Shape) -> None:
+    """Refuse a picture that is too large to be read whole."""
+    height, width = shape
     if width * height > MAX_PIXELS:
-        raise UserError(f"{path} has {width} x {height} pixels; the limit is {MAX_PIXELS:,}.")
+        raise UserError(
+            f"{path} has {width} x {height} pixels; the limit is {MAX_PIXELS:,}. "
+            "A larger survey picture must be a TIFF."
+        )
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     """Turn a decoder's complaint into an error that names the file."""
     try:
         yield

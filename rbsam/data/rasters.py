@@ -1,35 +1,19 @@
-"""TIFFs, read by windows, and ordinary pictures, read whole; either may be georeferenced."""
+"""A picture file as a survey input, with its place on the map if it has one."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyproj
-import rasterio
 from affine import Affine
-from PIL import ExifTags, Image
-from rasterio.errors import RasterioIOError
 
-from rbsam.data.images import MAX_PIXELS, TIFF_SUFFIXES, open_raster, read_grey, read_window
-from rbsam.data.source import Shape, Source, Window
+from rbsam.data.grey import Reading
+from rbsam.data.images import Picture, naming
+from rbsam.data.source import Shape, ValueSource, Window
 from rbsam.errors import UserError
-
-MAX_SIDE = 1_000_000  # of a TIFF: 50 km at 5 cm
-BLOCK_CACHE = 256 * 2**20  # bytes; GDAL's default grows with the machine's memory
-# GDAL's driver for each of Pillow's formats. Naming it keeps GDAL from following other formats.
-DRIVERS = {
-    "PNG": "PNG",
-    "JPEG": "JPEG",
-    "BMP": "BMP",
-    "WEBP": "WEBP",
-    "PPM": "PNM",
-    "TIFF": "GTiff",
-}
 
 
 @dataclass(frozen=True)
@@ -40,97 +24,109 @@ class Grid:
     crs: pyproj.CRS | None
 
     def to_ground(self, pixels: np.ndarray) -> np.ndarray:
+        """Where (N, 2) pixel positions lie, in the units of `crs`."""
         return _apply(self.transform, pixels)
 
     def to_pixels(self, points: np.ndarray) -> np.ndarray:
+        """The pixel positions of the (N, 2) points of one shape."""
         if self.crs is not None and self.crs.is_geographic:  # some grids run from 0 to 360
-            points = points - (360 * np.round((points[0, 0] - self.transform.c) / 360), 0)
+            turns = np.round((points[0, 0] - self.transform.c) / 360)
+            points = points - (360 * turns, 0)
         return _apply(~self.transform, points)
 
 
-class Raster(Source):
-    """A TIFF or a picture. `crs` and `pixel_size` (x, y metres) stand in for what it lacks."""
+class Raster(ValueSource):
+    """A TIFF or any other picture, of which only the header is read at first.
 
-    transform: Affine | None = None  # the file's map grid, which may lack a CRS
+    Args:
+        path: The file.
+        crs: The CRS of its map grid, if it declares none that can be used.
+        pixel_size: Metres across and down, if it is not on a map.
+        reading: Its band and polarity.
+
+    Attributes:
+        transform: From the pixels as they are shown to the file's map grid, if it has one.
+        crs: The CRS of that grid, if it is known.
+        driver: GDAL's name for the file's format.
+        stored_type: The type of its values, such as uint8 or float32.
+    """
+
+    transform: Affine | None = None
     crs: pyproj.CRS | None = None
+    stored_type: str | None = None
 
     def __init__(
         self,
         path: Path,
         crs: pyproj.CRS | None = None,
         pixel_size: tuple[float, float] | None = None,
+        reading: Reading | None = None,
     ) -> None:
-        self.path = path
-        self.shape, self.driver, self.by_window = read_header(path)
-        # A picture that only Pillow can open is simply not georeferenced.
-        with suppress(RasterioIOError, UnicodeError), open_raster(path, self.driver) as raster:
-            if not (raster.transform.is_identity or raster.transform.is_degenerate):
-                self._place(raster, crs)
-            elif raster.gcps[0]:
-                self.notes = ("has control points but no grid: warp it to get positions",)
+        reading = reading or Reading()
+        self.path, self.polarity = path, reading.polarity
+        with Picture(path, reading.band) as picture:
+            self.picture, self.shape, self.driver = picture, picture.shape, picture.driver
+            # A picture that only Pillow can open is simply not on a map.
+            with suppress(OSError, UnicodeError):
+                self._describe(picture.dataset, crs)
         if self.placement is None and pixel_size:
             self.placement = Grid(Affine.scale(pixel_size[0], -pixel_size[1]), None)
 
-    def _place(self, raster: Any, fallback: pyproj.CRS | None) -> None:
-        if raster.shape != self.shape:
-            self.notes = ("is turned by an EXIF tag, so its world file is not used",)
+    def _describe(self, dataset: Any, given_crs: pyproj.CRS | None) -> None:
+        """Take the notes and the place on the map from a rasterio data set."""
+        self.stored_type = dataset.dtypes[0]
+        roles = [role.name for role in dataset.colorinterp if role.name != "alpha"]
+        if len(roles) > 1 and self.picture.band is None and "red" not in roles:
+            self.notes += (f"has {len(roles)} bands that are not colours: band 1 is read (band=)",)
+        if dataset.transform.is_identity or dataset.transform.is_degenerate:
+            if dataset.gcps[0]:
+                self.notes += ("has control points but no grid: warp it to get positions",)
             return
-        self.transform = raster.transform
-        self.crs = crs = _declared_crs(self.path, raster) or fallback
-        if crs is None:
-            self.notes = ("has a map grid but no CRS: set input_crs= to get positions and metres",)
-        elif crs.is_geographic and abs(raster.transform.f) > 90.5:
-            raise UserError(f"{self.path} is not in degrees, as {crs.name} is: check its CRS.")
+
+        # A world file places the stored pixels, as in a GIS, whichever way a viewer turns them.
+        to_stored = Affine(*self.picture.orientation.to_stored(self.shape))
+        self.transform = dataset.transform @ to_stored
+        self.crs = _declared_crs(self.path, dataset) or given_crs
+        if self.crs is None:
+            has_prj = _prj_beside(self.path) is not None
+            lack = "no CRS that can be read from its .prj" if has_prj else "no CRS"
+            self.notes += (
+                f"has a map grid but {lack}: set input_crs= to get positions and metres",
+            )
+        elif self.crs.is_geographic and abs(dataset.transform.f) > 90.5:
+            raise UserError(f"{self.path} is not in degrees, as {self.crs.name} is: check its CRS.")
         else:
-            self.placement = Grid(raster.transform, crs)
+            self.placement = Grid(self.transform, self.crs)
 
-    def read(self, window: Window, shape: Shape) -> np.ndarray:
-        if not self.by_window:
-            return self._grey[window.slices]
-        part = rasterio.windows.Window.from_slices(*window.slices)
-        with _naming(self.path), rasterio.Env(GDAL_CACHEMAX=BLOCK_CACHE):
-            return read_window(self._raster, part, shape)
-
-    @cached_property
-    def _grey(self) -> np.ndarray:
-        return read_grey(self.path)
-
-    @cached_property
-    def _raster(self) -> Any:
-        return open_raster(self.path, self.driver)
+    def values(self, window: Window, shape: Shape) -> np.ma.MaskedArray:
+        return self.picture.values(window, shape)
 
     def __exit__(self, *error: object) -> None:
-        vars(self).pop("_grey", None)
-        if raster := vars(self).pop("_raster", None):
-            raster.close()
+        self.picture.close()
 
 
-def read_header(path: Path) -> tuple[Shape, str, bool]:
-    """An image's shape as it is displayed, its GDAL driver, and whether GDAL reads its pixels."""
-    with _naming(path), warnings.catch_warnings():
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            with open_raster(path, "GTiff") as raster:
-                if max(raster.shape) > MAX_SIDE:
-                    raise ValueError(f"a side of {max(raster.shape):,} pixels is over {MAX_SIDE:,}")
-                return raster.shape, "GTiff", True
-        Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-        warnings.simplefilter("error", Image.DecompressionBombWarning)
-        with Image.open(path, formats=list(DRIVERS)) as image:
-            # The base class reads the header alone; the PNG plugin would decode the picture.
-            is_turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            shape = image.size if is_turned else image.size[::-1]
-            # Deep pixels are scaled window by window, as a TIFF's are.
-            is_deep = image.mode.startswith("I") and not is_turned
-            return shape, DRIVERS.get(image.format or "", "JPEG"), is_deep  # else a camera's MPO
+def _declared_crs(path: Path, dataset: Any) -> pyproj.CRS | None:
+    """The CRS in the file, or else in the .prj beside it."""
+    crs = _parse_map_crs(dataset.crs.to_wkt()) if dataset.crs else None
+    prj = None if crs else _prj_beside(path)
+    if prj is None:
+        return crs
+    with naming(prj):
+        return _parse_map_crs(prj.read_text("utf-8-sig", errors="replace"))
 
 
-def _declared_crs(path: Path, raster: Any) -> pyproj.CRS | None:
-    """The CRS in the file, or in the .prj beside it, if it is tied to the Earth."""
-    prj = path.with_suffix(".prj")
-    if not raster.crs and not prj.is_file():
+def _prj_beside(path: Path) -> Path | None:
+    candidates = (path.with_suffix(suffix) for suffix in (".prj", ".PRJ"))
+    return next(filter(Path.is_file, candidates), None)
+
+
+@lru_cache(maxsize=64)  # the tiles of a mosaic all have the same text
+def _parse_map_crs(text: str) -> pyproj.CRS | None:
+    """None for text that cannot be parsed, and for a CRS that is not tied to the Earth."""
+    try:
+        crs = pyproj.CRS(text)
+    except pyproj.exceptions.CRSError:
         return None
-    with _naming(path if raster.crs else prj):
-        crs = pyproj.CRS(raster.crs.to_wkt() if raster.crs else prj.read_text("utf-8-sig"))
     return crs if crs.is_projected or crs.is_geographic else None
 
 
@@ -138,14 +134,3 @@ def _apply(transform: Affine, points: np.ndarray) -> np.ndarray:
     matrix = np.reshape(transform[:6], (2, 3))
     with np.errstate(invalid="ignore"):  # points beyond a projection's reach are infinite
         return points @ matrix[:, :2].T + matrix[:, 2]
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    too_large = Image.DecompressionBombError, Image.DecompressionBombWarning
-    try:
-        yield
-    except too_large as error:
-        raise UserError(f"{path} has over {MAX_PIXELS:,} pixels: save it as a TIFF.") from error
-    except (OSError, SyntaxError, ValueError, pyproj.exceptions.CRSError) as error:
-        raise UserError(f"Cannot read {path}: {error.__cause__ or error}") from error

@@ -17,9 +17,10 @@ POOL_SIZE = 1000
 def reference_pool(dataset: Dataset, size: int = POOL_SIZE) -> list[Sample]:
     """The first `size` eligible images, in the order of their file names' hashes.
 
-    With masks, fold 0 is held out. Of several copies of one file under one name, one is kept.
+    A folder's test part is held out, and so is fold 0 where there are masks. Of several copies of
+    one file under one name, one is kept.
     """
-    eligible = dataset.samples
+    eligible = [sample for sample in dataset.samples if sample.part != "test"]
     if dataset.has_masks:
         folds = dataset.folds()
         eligible = [sample for sample in eligible if folds[sample.name] != 0] or eligible

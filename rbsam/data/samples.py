@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rbsam.data.grey import Reading
 from rbsam.data.images import read_grey
 
 FOLDS = 5
@@ -24,13 +25,14 @@ class Sample:
     part: str | None = None  # train, val or test, where the folder comes in such parts
     wreck_pixels: int = 0  # known for prepared data sets only, where it orders the folds
     reader: Callable[[], np.ndarray] | None = field(default=None, compare=False)  # for a tile
+    reading: Reading = field(default_factory=Reading)  # the band and the polarity of `path`
 
     def grey(self) -> np.ndarray:
         """The pixels, (H, W) uint8."""
         if self.reader is not None:
             return self.reader()
         assert self.path is not None
-        return read_grey(self.path)
+        return read_grey(self.path, reading=self.reading)
 
 
 @dataclass(frozen=True)
@@ -51,20 +53,24 @@ class Dataset:
 
     @property
     def has_masks(self) -> bool:
+        """Whether any sample has a mask."""
         return any(sample.mask for sample in self.samples)
 
     @property
     def has_sites(self) -> bool:
+        """Whether every sample's site is known."""
         return all(sample.site for sample in self.samples)
 
     @property
     def has_parts(self) -> bool:
-        return any(sample.part for sample in self.samples)
+        """Whether the samples come with their own train and test parts."""
+        return {"train", "test"} <= {sample.part for sample in self.samples}
 
     def units(self) -> dict[str, str]:
         """For each sample's name, what no split may cut: its site, its group, or else itself."""
-        by_site = self.folds_by == "site"
-        return {s.name: (s.site if by_site else s.group) or s.name for s in self.samples}
+        if self.folds_by == "site":
+            return {sample.name: sample.site or sample.name for sample in self.samples}
+        return {sample.name: sample.group or sample.name for sample in self.samples}
 
     def folds(self) -> dict[str, int]:
         """Each sample's fold, by name. No mask is opened."""
@@ -81,7 +87,10 @@ class Dataset:
 
 
 def assign_folds(sizes: Mapping[str, int], wreck_pixels: Mapping[str, int]) -> dict[str, int]:
-    """Largest group first, each to the fold with the fewest images so far."""
+    """Each group's fold: the largest group first, each to the fold with the fewest images so far.
+
+    `sizes` counts each group's images, and its `wreck_pixels` break ties.
+    """
     load = [0] * FOLDS
     fold_of = {}
     for group in sorted(sizes, key=lambda group: (-sizes[group], -wreck_pixels[group], group)):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from PIL import Image
 
-from rbsam.data.images import to_grey
+from rbsam.data.grey import Reading, echo_values, holds_data, to_grey
 
 XTF_SUFFIX = ".xtf"
 EXACT_PIXELS = 40_000_000  # a larger window is thinned as it is read, to bound memory
@@ -130,12 +130,29 @@ class Source(AbstractContextManager):
         return None
 
 
-class ArraySource(Source):
-    """Pixels that are already in memory."""
+class ValueSource(Source):
+    """A source whose values become grey by the rule for pictures, one window at a time."""
 
-    def __init__(self, pixels: np.ndarray) -> None:
-        self.pixels = pixels
-        self.shape = pixels.shape[:2]
+    polarity: str
+
+    @abstractmethod
+    def values(self, window: Window, shape: Shape) -> np.ma.MaskedArray:
+        """One value for each pixel that `read` gives, masked where no-data is declared."""
 
     def read(self, window: Window, shape: Shape) -> np.ndarray:
-        return to_grey(self.pixels[window.slices])
+        return to_grey(self.values(window, shape), Reading(polarity=self.polarity))
+
+    def has_data(self, window: Window, shape: Shape) -> np.ndarray:
+        return holds_data(self.values(window, shape))
+
+
+class ArraySource(ValueSource):
+    """Pixels that are already in memory, in any form that `to_grey` takes."""
+
+    def __init__(self, pixels: np.ndarray, reading: Reading | None = None) -> None:
+        reading = reading or Reading()
+        self.pixels, self.band, self.polarity = pixels, reading.band, reading.polarity
+        self.shape = pixels.shape[:2]
+
+    def values(self, window: Window, shape: Shape) -> np.ma.MaskedArray:
+        return echo_values(self.pixels[window.slices], self.band)

@@ -9,15 +9,25 @@ from rbsam.data.samples import Dataset
 from rbsam.errors import UserError
 
 VALIDATION_SHARE = 0.15  # of the training images with a target
+FEWEST_SITES = 3  # in training, for validation to take a whole one; with fewer it takes groups
 
 
 def split(
     dataset: Dataset, with_targets: Collection[str], fold: int | None, seed: int
 ) -> dict[str, str]:
-    """train, val or test for each image name. Images without a target are in test or nowhere.
+    """Divide a data set for training.
 
-    The test part is the folder's own, or else `fold`. Validation takes whole groups, or whole
-    sites where the folds are by site, unless the folder has a validation part too.
+    Validation takes whole groups, or whole sites where the folds are by site and training has
+    enough of them, unless the folder has a validation part of its own.
+
+    Args:
+        dataset: The images.
+        with_targets: The names of those that have a target.
+        fold: The fold to test on, if the folder has no test part. None is fold 0.
+        seed: Draws the validation images.
+
+    Returns:
+        "train", "val" or "test" for each name. Images without a target are in test or left out.
     """
     if dataset.has_parts:
         if fold is not None:
@@ -35,7 +45,11 @@ def split(
     if not any(parts.get(name) == "test" for name in with_targets):
         raise UserError(f"There is no target in {test}, so it cannot score a model.")
     if "val" not in parts.values():
-        units = {name: unit for name, unit in dataset.units().items() if parts.get(name) == "train"}
+        training = [sample for sample in dataset.samples if parts.get(sample.name) == "train"]
+        unit_of = dataset.units()
+        units = {sample.name: unit_of[sample.name] for sample in training}
+        if dataset.folds_by == "site" and len(set(units.values())) < FEWEST_SITES:
+            units = {sample.name: sample.group or sample.name for sample in training}
         chosen = _validation_units(Counter(units.values()), seed)
         parts |= {name: "val" for name, unit in units.items() if unit in chosen}
     if not {"train", "val"} <= set(parts.values()):

@@ -1,6 +1,6 @@
 """The parts that several jobs build from their config."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -75,7 +75,8 @@ def reference_samples(
         return import_module("rbsam.survey.tiles")  # GDAL is slow to import; stored runs need none
 
     if not store.remember(path, "is a survey file", lambda: tiles().is_survey_file(path)):
-        return [sample]
+        return [replace(sample, reading=options.reading) if options else sample]
+    options = options or tiles().InputOptions(**asdict(sample.reading))
     cut = tiles().reference_tiles(path, options)
     return [replace(sample, name=sample.name + place, reader=read) for place, read in cut]
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rbsam.data.images import READER_VERSION, sidecars
 from rbsam.data.samples import Sample
 from rbsam.store import Store
 
@@ -25,31 +26,42 @@ class Pixels:
 
 
 def identify(store: Store, sample: Sample) -> Pixels:
-    """Read the whole image, so that a damaged one is found before any long work."""
+    """The sample's digest and shape. A damaged image is found here, before any long work."""
 
     def answer(grey: np.ndarray) -> tuple[str, tuple[int, ...]]:
         content = hashlib.sha256(repr(grey.shape).encode())
         content.update(np.ascontiguousarray(grey).data)
         return content.hexdigest()[:32], grey.shape
 
-    digest, (height, width) = remember(store, "pixels, v1", answer, sample)
+    digest, (height, width) = remember(store, "pixels", answer, sample)
     return Pixels(digest, (height, width))
 
 
 def remember(
     store: Store, question: str, answer: Callable[[np.ndarray], Any], sample: Sample
 ) -> Any:
-    """`answer` of a sample's pixels, which are read only if their file is new or has changed."""
+    """`answer` of a sample's (H, W) uint8 pixels, which are read only if they may have changed.
+
+    They may have if the file, a sidecar, the way it is read or the reader's rule is new.
+    `question` names the answer, which must be a value that JSON can hold.
+    """
     if sample.path is None:
         return answer(sample.grey())
-    question += f" of {sample.name}" if sample.reader else ""  # a tile of the file
-    return store.remember(sample.path, question, lambda: answer(sample.grey()))
+    question += f", {sample.reading}, reader v{READER_VERSION}"
+    if sample.reader:
+        question += f", of the tile {sample.name}"
+    return store.remember(
+        sample.path, question, lambda: answer(sample.grey()), sidecars(sample.path)
+    )
 
 
 def in_threads(function: Callable[[Sample], Answer], samples: Sequence[Sample]) -> list[Answer]:
-    """`function` of each sample. Image decoders release the interpreter lock."""
+    """`function` of each sample, in their order. Image decoders release the interpreter lock."""
+    # The tiles of one file are read together, while it is still decoded.
+    order = sorted(range(len(samples)), key=lambda index: str(samples[index].path))
     pool = ThreadPoolExecutor(READERS)
     try:
-        return list(pool.map(function, samples))
+        answers = dict(zip(order, pool.map(function, [samples[index] for index in order])))
     finally:
         pool.shutdown(cancel_futures=True)
+    return [answers[index] for index in range(len(samples))]

@@ -1,19 +1,22 @@
 """Images together with the targets that their masks mark."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rbsam.data import rle
-from rbsam.data.images import JPEG_SUFFIXES, foreground, read_labels
+from rbsam.data.images import READER_VERSION, sidecars
+from rbsam.data.masks import VOID_VALUES, foreground, read_mask
 from rbsam.data.prompts import Target, make_target
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 from rbsam.measure.identity import Pixels, identify, in_threads
 from rbsam.store import Store
 
-VERSION = 1
+VERSION = 2  # raised whenever some mask gives other targets than before
 MAX_TARGETS = 100  # in one image
 MAX_PIXELS = 100_000_000  # logits are restored to the image's whole grid
 
@@ -29,15 +32,26 @@ class LabelledImage:
 
 
 def read_labelled(store: Store, dataset: Dataset, fold: int | None = None) -> list[LabelledImage]:
-    """Every image of the data set, or of one fold, checked against its mask."""
+    """Every image of a data set with the targets in its mask, which is checked against it.
+
+    Args:
+        store: Remembers what each file holds, so that it is read only once.
+        dataset: The images and their masks.
+        fold: The one fold to read, or None for all.
+    """
     if not dataset.has_masks:
         raise UserError(f"{dataset.name} has no masks: put masks/ or labels/ beside images/.")
     folds = dataset.folds()
     if fold is not None and fold not in folds.values():
         raise UserError(f"fold must be from 0 to {max(folds.values())}; got {fold}.")
     samples = [sample for sample in dataset.samples if fold in (None, folds[sample.name])]
-    read = in_threads(partial(_read_targets, store, dataset.classes), samples)
-    images = [LabelledImage(s, folds[s.name], *found) for s, found in zip(samples, read)]
+    read = in_threads(partial(_read_image, store, dataset.classes, folds), samples)
+    # A mask of 0 and 255 alone shows a target, unless other masks use 255 for "ignore".
+    is_void = any(facts["has_void"] for _, facts in read)
+    images = [
+        replace(image, targets=[]) if is_void and facts["may_be_void"] else image
+        for image, facts in read
+    ]
     inverted = [image for image in images if _looks_inverted(image)]
     if 2 * len(inverted) > sum(bool(image.targets) for image in images if not _is_filled(image)):
         raise UserError(
@@ -63,31 +77,46 @@ def _is_filled(image: LabelledImage) -> bool:
     return any(mask.all() for mask in _surrounding_masks(image))
 
 
-def _read_targets(store: Store, classes: bool, sample: Sample) -> tuple[Pixels, list[Target]]:
+def _read_image(
+    store: Store, classes: bool, folds: dict[str, int], sample: Sample
+) -> tuple[LabelledImage, dict[str, Any]]:
+    """The image with its targets, and all that `_describe_mask` says of its mask."""
     path = sample.mask
     if path is None:
         raise UserError(f"{sample.path} has no mask of the same name in masks/ or labels/.")
-    if classes and path.suffix.lower() in JPEG_SUFFIXES:
-        raise UserError(f"{path}: JPEG blurs class values. Use PNG, or data.targets=foreground.")
-
-    def answer() -> tuple[tuple[int, ...], list[tuple[object, ...]]]:
-        labels = read_labels(path)
-        if labels.size > MAX_PIXELS:
-            raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels; cut it into tiles.")
-        if not classes:
-            labels = foreground(labels, path)
-        values = np.unique(labels[labels != 0])
-        if len(values) > MAX_TARGETS:
-            raise UserError(
-                f"{path} has {len(values)} classes; the limit is {MAX_TARGETS}. "
-                "If its edges are smoothed, use data.targets=foreground."
-            )
-        return labels.shape, [astuple(make_target(int(v), labels == v)) for v in values]
-
     pixels = identify(store, sample)
-    (height, width), targets = store.remember(path, f"targets, {classes=}, v{VERSION}", answer)
+    question = f"targets, {classes=}, v{VERSION}, reader v{READER_VERSION}"
+    facts = store.remember(path, question, partial(_describe_mask, path, classes), sidecars(path))
+    height, width = facts["shape"]
     if (height, width) != pixels.shape:
         raise UserError(
             f"{path} is {width} x {height}, but its image is {pixels.shape[1]} x {pixels.shape[0]}."
         )
-    return pixels, [Target(value, tuple(box), mask) for value, box, mask in targets]
+    targets = [Target(value, tuple(box), mask) for value, box, mask in facts["targets"]]
+    return LabelledImage(sample, folds[sample.name], pixels, targets), facts
+
+
+def _describe_mask(path: Path, classes: bool) -> dict[str, Any]:
+    """A mask's shape, its targets, and its use of 255, as values that the store can hold."""
+    mask = read_mask(path)
+    if mask.labels.size > MAX_PIXELS:
+        raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels; cut it into tiles.")
+    if classes and mask.is_blurred:
+        raise UserError(
+            f"{path}: JPEG or smoothing has blurred its class values. "
+            "Use a sharp PNG, or data.targets=foreground."
+        )
+    labels = mask.labels if classes else foreground(mask.labels, path)
+    marked = mask.labels[mask.labels != 0]
+    values = np.unique(labels[labels != 0])
+    if len(values) > MAX_TARGETS:
+        raise UserError(
+            f"{path} has {len(values)} classes; the limit is {MAX_TARGETS}. "
+            "If its edges are smoothed, use data.targets=foreground."
+        )
+    return {
+        "shape": labels.shape,
+        "targets": [astuple(make_target(int(value), labels == value)) for value in values],
+        "has_void": mask.has_void,
+        "may_be_void": bool(np.isin(marked, VOID_VALUES).all()),
+    }

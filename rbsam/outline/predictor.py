@@ -18,7 +18,7 @@ from rbsam.backbones.encoder import Embedding
 from rbsam.backbones.loading import load_model
 from rbsam.backbones.model import Model, PromptBatch
 from rbsam.backbones.repeats import SAM, Repeat
-from rbsam.data.images import to_grey
+from rbsam.data.grey import to_grey
 from rbsam.outline.fusion import fused_mask
 from rbsam.outline.views import Views
 from rbsam.tables import RULES

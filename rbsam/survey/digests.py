@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rbsam.data.boxes.annotation import Annotation
+from rbsam.data.images import sidecars
 from rbsam.outline.window import window_around
 from rbsam.survey.input_files import ARRAY, InputFiles
 from rbsam.survey.plan import Plan
@@ -26,7 +27,7 @@ def plan_digests(plan: Plan, inputs: InputFiles) -> dict[str, str]:
     for annotation in plan.uncovered:
         boxes.update(_describe(annotation, annotation.points.tolist()))
     digests = {
-        f"the input {name}": file_digest([path])
+        f"the input {name}": file_digest([path, *filter(Path.is_file, map(Path, sidecars(path)))])
         for name, path in inputs.paths.items()
         if path in seen and path != ARRAY
     }

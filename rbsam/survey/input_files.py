@@ -127,7 +127,7 @@ def _open_array(given: Any, options: InputOptions) -> InputFile:
     is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
     if not (is_picture and pixels.size):
         raise UserError(f"An image must be (H, W) or (H, W, 1 to 4); got shape {pixels.shape}.")
-    source = ArraySource(pixels)
+    source = ArraySource(pixels, options.reading)
     source.path = ARRAY
     if options.pixel_size:
         across, down = options.pixel_size

@@ -1,12 +1,15 @@
 """Opens each of a survey's files by its format."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyproj
 
+from rbsam.data.grey import Reading
 from rbsam.data.images import IMAGE_SUFFIXES
+from rbsam.data.mosaic import find_mosaics
 from rbsam.data.rasters import Raster
 from rbsam.data.source import XTF_SUFFIX, InputFile, Source, Window
 from rbsam.errors import UserError
@@ -26,13 +29,18 @@ class InputOptions:
     band: int | None = None  # of a picture, from 1; None takes its luminance, or else band 1
     polarity: str = "normal"  # or "inverted", where pictures and lines draw echoes dark
 
+    @property
+    def reading(self) -> Reading:
+        """The band and the polarity."""
+        return Reading(self.band, self.polarity)
+
 
 def open_source(path: Path, options: InputOptions | None = None) -> Source:
     """The input at `path`, with only its headers read."""
     options = options or InputOptions()
     if path.suffix.lower() == XTF_SUFFIX:
         return Line(path, options.crs, options.xtf)
-    return Raster(path, options.crs, options.pixel_size)
+    return Raster(path, options.crs, options.pixel_size, options.reading)
 
 
 def open_inputs(
@@ -63,4 +71,20 @@ def open_inputs(
                 opened[path] = InputFile(source, source, Window(0, 0, *source.shape))
             except UserError as error:
                 failures.append(str(error))
+
+    rasters = [entry.file for entry in opened.values() if isinstance(entry.file, Raster)]
+    if any(raster.transform is not None for raster in rasters):
+        others = [path for path in paths if path not in wanted]
+        rasters = sorted([*rasters, *_readable_pictures(others, options)], key=lambda r: r.path)
+        for mosaic in find_mosaics(rasters):
+            opened |= {tile.file.path: tile for tile in mosaic.files if tile.file.path in opened}
     return opened, failures
+
+
+def _readable_pictures(paths: Sequence[Path], options: InputOptions) -> list[Raster]:
+    rasters = []
+    for path in paths:
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            with suppress(UserError):  # no box names it, so its damage harms no result
+                rasters.append(Raster(path, options.crs, options.pixel_size, options.reading))
+    return rasters

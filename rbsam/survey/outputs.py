@@ -48,7 +48,9 @@ def _write_sparse_tiff(path: Path, source: Source, targets: list[Target], dtype:
     height, width = source.shape
     blocks: dict[tuple[int, int], list[Target]] = {}
     for target in targets:
-        x_min, y_min, x_max, y_max = map(round, target.in_pixels.bounds)
+        # A target on a mosaic may reach past this tile.
+        bounds = np.clip(target.in_pixels.bounds, 0, (width, height, width, height))
+        x_min, y_min, x_max, y_max = map(round, bounds)
         for top in range(y_min - y_min % BLOCK, y_max, BLOCK):
             for left in range(x_min - x_min % BLOCK, x_max, BLOCK):
                 blocks.setdefault((top, left), []).append(target)

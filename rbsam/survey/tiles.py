@@ -1,17 +1,20 @@
 """Reference tiles for block selection, cut from lines, waterfalls and mosaics."""
 
 import copy
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from rbsam.data.rasters import read_header
-from rbsam.data.source import XTF_SUFFIX, Source, Window
+from rbsam.data.images import Picture, sidecars
+from rbsam.data.rasters import Raster
+from rbsam.data.source import XTF_SUFFIX, Shape, Source, Window
 from rbsam.errors import UserError
-from rbsam.store import digest
+from rbsam.store import digest, file_state
 from rbsam.survey.inputs import InputOptions, open_source
 
 LONGEST_PICTURE = 4096  # pixels; anything longer is cut into tiles
@@ -19,6 +22,10 @@ TILE = 1024  # pixels: the side of a mosaic's tiles, and the most that any tile 
 MAX_TILES = 256  # from one file
 MAX_TRIED = 8192  # places, in search of tiles that hold data
 PROBE = 16  # pixels: the side of a patch that is checked for data
+DECODED_BYTES = 2**29  # of pictures kept decoded, since tiles are read in no particular order
+
+_decoded: dict[Hashable, Picture] = {}  # from the least recently read
+_decoded_lock = threading.Lock()
 
 
 def is_survey_file(path: Path) -> bool:
@@ -26,7 +33,8 @@ def is_survey_file(path: Path) -> bool:
     if path.suffix.lower() == XTF_SUFFIX:
         return True
     try:
-        return max(read_header(path)[0]) > LONGEST_PICTURE
+        with Picture(path) as picture:
+            return max(picture.shape) > LONGEST_PICTURE
     except UserError:
         return False  # whoever reads it as a picture will say what is wrong
 
@@ -39,26 +47,36 @@ def reference_tiles(
     A tile spans one side of a raw line, the width of a waterfall, or 1024 pixels of a mosaic.
     A large file gives a seeded sample of them. Tiles that are mostly no-data are left out.
     """
-    with open_source(path, options) as source:
-        height, width = source.shape
-        stretch = source.stretch(height / 2)
-        if path.suffix.lower() == XTF_SUFFIX:
-            side = min(width // 2, round(height * stretch))
-        else:
-            side = min(height, width) if min(height, width) <= LONGEST_PICTURE else TILE
-        tall, wide = min(max(round(side / stretch), 1), height), max(side, 1)
-        tops, lefts = _starts(height, tall), _starts(width, wide)
-        places = len(tops) * len(lefts)
-        tried = np.random.default_rng(0).choice(places, min(places, MAX_TRIED), replace=False)
-        windows = (Window(tops[i // len(lefts)], lefts[i % len(lefts)], tall, wide) for i in tried)
-        has_data = cache(partial(_has_data, source))
-        filled = (window for window in windows if sum(map(has_data, _probes(window))) >= 3)
-        kept = sorted(islice(filled, MAX_TILES))
+    source = open_source(path, options)
+    height, width = source.shape
+    stretch = source.stretch(height / 2)
+    if not isinstance(source, Raster):
+        side = min(width // 2, round(height * stretch))
+    elif min(height, width) <= LONGEST_PICTURE:
+        side = min(height, width)
+    else:
+        side = TILE
+    tile_shape = min(max(round(side / stretch), 1), height), max(side, 1)
+    with _own_copy(source) as own:
+        windows = sorted(islice(_windows_with_data(own, tile_shape), MAX_TILES))
     # The store knows a tile by its name, and options may change its pixels.
     variant = "" if options in (None, InputOptions()) else f"_{digest(repr(options))[:6]}"
     return [
-        (f"_y{w.top}_x{w.left}{variant}", partial(_read_tile, source, w, stretch)) for w in kept
+        (f"_y{window.top}_x{window.left}{variant}", partial(_read_tile, source, window, stretch))
+        for window in windows
     ]
+
+
+def _windows_with_data(source: Source, tile_shape: Shape) -> Iterator[Window]:
+    """The tiles that have data in at least three quarters, in a seeded random order."""
+    tops, lefts = _starts(source.shape[0], tile_shape[0]), _starts(source.shape[1], tile_shape[1])
+    places = len(tops) * len(lefts)
+    has_data = cache(partial(_has_data, source))
+    for place in np.random.default_rng(0).choice(places, min(places, MAX_TRIED), replace=False):
+        row, column = divmod(place, len(lefts))
+        window = Window(tops[row], lefts[column], *tile_shape)
+        if sum(map(has_data, _probes(window))) >= 3:
+            yield window
 
 
 def _starts(length: int, size: int) -> list[int]:
@@ -82,5 +100,32 @@ def _has_data(source: Source, patch: Window) -> bool:
 
 
 def _read_tile(source: Source, window: Window, stretch: float) -> np.ndarray:
-    with copy.copy(source) as own:  # readers may run in several threads
+    with _own_copy(source) as own:
         return own.view(window, TILE, stretch)
+
+
+@contextmanager
+def _own_copy(source: Source) -> Iterator[Source]:
+    """The source for one thread to read. Only a picture's decoded pixels are shared."""
+    own = copy.copy(source)
+    if isinstance(own, Raster):
+        is_read_whole = own.driver != "GTiff"
+        own.picture = copy.copy(_decode_once(own.picture) if is_read_whole else own.picture)
+    with own:
+        yield own
+
+
+def _decode_once(picture: Picture) -> Picture:
+    """The picture with its pixels decoded: now, or for an earlier tile."""
+    key = file_state(picture.path, sidecars(picture.path)), picture.band
+    with _decoded_lock:
+        decoded = _decoded.pop(key, None) or copy.copy(picture)
+        decoded.decode()
+        _decoded[key] = decoded
+        while len(_decoded) > 1 and _bytes_held() > DECODED_BYTES:
+            del _decoded[next(iter(_decoded))]
+    return decoded
+
+
+def _bytes_held() -> int:
+    return sum(picture.decode().nbytes for picture in _decoded.values())

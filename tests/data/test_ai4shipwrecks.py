@@ -51,7 +51,7 @@ def test_the_real_strip_sizes_give_the_papers_counts(shared):
         ]
     counted = "4261 tiles (paper: 4261), 258 groups (paper: 258), 25 sites (paper: 25)"
     assert counted in compare_with_paper(samples)
-    folds = Dataset("", samples).folds()
+    folds = Dataset("", samples, folds_by="group").folds()
     assert set(Counter(folds.values()).values()) == {852, 853}
     assert len({(sample.group, folds[sample.name]) for sample in samples}) == 258
 

@@ -6,7 +6,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
 from rbsam.data import images, rle
-from rbsam.data.images import read_grey, read_labels, to_grey
+from rbsam.data.images import read_grey, to_grey
+from rbsam.data.masks import foreground, read_labels
 from rbsam.errors import UserError
 
 GREY = np.random.default_rng(0).permutation(np.arange(1200) % 256).astype(np.uint8).reshape(30, 40)
@@ -106,7 +107,7 @@ def test_awkward_palettes_and_lossy_masks(tmp_path):
     square = np.pad(np.ones((20, 20), bool), 13)
     lossy = saved(tmp_path, Image.fromarray(square * np.uint8(255)), "c.jpg")
     for path in (lossy, saved(tmp_path, Image.open(lossy), "c.png")):
-        assert np.array_equal(images.foreground(read_labels(path), path), square)
+        assert np.array_equal(foreground(read_labels(path), path), square)
 
 
 def test_classes_keep_their_values(tmp_path):

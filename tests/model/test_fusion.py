@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import rbsam as api
 from rbsam.backbones.encoder import Embedding, Encoder
 from rbsam.backbones.loading import load_model
-from rbsam.data.images import read_grey, read_labels
+from rbsam.data.images import read_grey
+from rbsam.data.masks import read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.data.simulate import simulate_tile
 from rbsam.outline.fusion import cast_shadow, fused_mask, smoothed_scene, vote
