@@ -1,71 +1,113 @@
-"""rbsam beside its peers on the CPU, in fp32, all in one run.
+"""ViT-B on the CPU beside its peers: one pass, a box to an outline, and all twelve candidates.
 
-python benchmarks/cpu.py [--rounds 3] [FOLDER ...]   # folders of reference images
+    python benchmarks/cpu.py [--rounds 3] [--all-peers] [--no-candidates] [--resume]
+
+On a CPU with bf16 in hardware, everything is timed in that precision too.
 """
 
-import argparse
-import tempfile
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
+import numpy as np
 import torch
-from harness import in_turns, show, vit_b
-from peers import cpu_peers, papers_procedure, products
+from floor import products_alone
+from harness import Results, resumable_parser, show
+from peers import Pass, openvino_passes, slower_passes
+from torch import Tensor
 
 import rbsam
+from rbsam.backbones.cpu import best_kernels
+from rbsam.backbones.devices import autocast
 from rbsam.backbones.repeats import SAM, candidates, route
-from rbsam.backbones.vit_model import VitEncoder
-from rbsam.backbones.weights import load_sam
-from rbsam.data.folder import folder_samples
 from rbsam.data.prompts import tight_box
-from rbsam.data.reference import reference_pool
-from rbsam.data.samples import Dataset
 from rbsam.data.simulate import simulate_tile
-from rbsam.gtee.energy import intensity_graph
 
-STOCK_IMAGES = 4  # the paper's procedure costs the same for every image, so a few are timed
+DEPTH = 12
+TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+OPENVINO = {"fp32": "OpenVINO, fp32", "bf16": "OpenVINO, default"}
+ROUTES = [route(repeat, DEPTH) for repeat in (SAM, *candidates(DEPTH))]
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    torch.set_grad_enabled(False)
-    vit = load_sam(vit_b().path).image_encoder
-    ours, peers, image = VitEncoder(vit), cpu_peers(vit), torch.randn(1, 3, 1024, 1024)
+
+def one_pass(encoder: torch.nn.Module, precision: str, image: Tensor) -> Tensor:
+    """rbsam's embedding of an image."""
+    with autocast("cpu", precision):
+        return encoder(image).terminal
+
+
+def all_candidates(encoder: torch.nn.Module, precision: str, image: Tensor) -> None:
+    """The embeddings of SAM and of each candidate, from shared prefixes."""
+    with autocast("cpu", precision):
+        for _, stages in encoder.branches(image, ROUTES):
+            encoder.neck(stages)
+
+
+def outline_jobs() -> dict[str, Callable[[], object]]:
+    """One box on a simulated tile to its outline, at the default precision."""
     grey, mask = simulate_tile(0, 0, 0, 0, size=1024)
+    box, jobs = np.array(tight_box(mask)), {}
+    for name, fast in (("box to outline", False), ("box to outline, fast", True)):
+        predictor = rbsam.load_predictor("vit_b", device="cpu", fast=fast)
+        jobs[name] = partial(predictor.outline, grey, box)
+    return jobs
 
+
+def main() -> None:
+    """Print the tables of docs/speed.md."""
+    parser = resumable_parser(__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--all-peers", action="store_true", help="ONNX Runtime and transformers")
+    parser.add_argument("--no-candidates", action="store_true")
+    options = parser.parse_args()
+    results = Results("cpu", options.resume)
+    torch.set_grad_enabled(False)
+    print(f"{torch.get_num_threads()} threads, PyTorch {torch.__version__}, {best_kernels()}")
+
+    precisions = ["fp32", "bf16"] if best_kernels().native_bf16 else ["fp32"]
+    # A model holds packed weights of one precision at a time, so each precision has its own.
+    encoders = {
+        precision: rbsam.load_predictor("vit_b", device="cpu").model.image_encoder
+        for precision in precisions
+    }
+    stock = encoders["fp32"].vit
+    image = torch.randn(1, 3, 1024, 1024, generator=torch.Generator().manual_seed(0))
     embeddings = {}
 
-    def encode(name: str) -> None:
-        embeddings[name] = peers.get(name, ours)(image)
+    def timed(passes: dict[str, Pass]) -> dict[str, Callable[[], None]]:
+        def encode(name: str) -> None:
+            embeddings[name] = passes[name](image)
 
-    jobs = {name: partial(encode, name) for name in [*peers, "rbsam"]}
-    jobs["products alone"] = products(vit, range(12))
-    for name, fast in (("box to outline", False), ("box to outline, fast", True)):
-        predictor = rbsam.load_predictor(device="cpu", fast=fast)
-        jobs[name] = partial(rbsam.segment, grey, tight_box(mask), predictor)
-    seconds = in_turns(jobs, options.rounds)
-    fastest = min(peers, key=seconds.__getitem__)
-    show("One pass at 1024 px", {fastest: seconds[fastest]} | seconds)
-    error = max((embedding - embeddings["stock"]).abs().max() for embedding in embeddings.values())
-    print(f"The embeddings differ from stock's by at most {error:.1e}.")
+        return {name: partial(encode, name) for name in passes}
 
-    # A peer's graph is fixed, so its loop is priced at its pass's mean time for a block.
-    routes = [route(repeat, 12) for repeat in (SAM, *candidates(12))]
-    loop = {f"a loop over {fastest}": seconds[fastest] * sum(map(len, routes)) / 12}
-    shared = {"rbsam": lambda: [ours.neck(x) for _, x in ours.branches(image, routes)]}
-    show("SAM and 12 candidates at 1024 px", loop | in_turns(shared, 1))
+    # The slow peers are far behind, so one round tells enough. It also warms the machine up.
+    slow = {"stock": stock} | (slower_passes(stock) if options.all_peers else {})
+    seconds = results.in_turns("slow peers", timed(slow), rounds=1)
+    jobs = timed(openvino_passes(stock))
+    for precision, encoder in encoders.items():
+        jobs |= timed({f"rbsam, {precision}": partial(one_pass, encoder, precision)})
+        jobs[f"products alone, {precision}"] = products_alone(TYPES[precision])
+    seconds |= results.in_turns("pass", jobs | outline_jobs(), options.rounds)
+    show("One pass at 1024 px", seconds, yardstick=OPENVINO["fp32"])
+    for precision in precisions:
+        over = seconds[f"rbsam, {precision}"] / seconds[f"products alone, {precision}"] - 1
+        print(f"In {precision}, rbsam takes {over:.0%} longer than the products alone.")
+    if "stock" in embeddings:  # a resumed run may not have computed it
+        expected = embeddings.pop("stock")
+        for name, embedding in embeddings.items():
+            print(f"{name} differs from stock by at most {(embedding - expected).abs().max():.1e}.")
 
-    def choose(paths: list[Path]) -> None:
-        with tempfile.TemporaryDirectory() as empty:
-            chosen = rbsam.select_block(paths, fast=True, device="cpu", cache_dir=empty)
-        print(f"B{chosen.block}, after {len(chosen.q)} images")
+    if options.no_candidates:
+        return
+    for precision, encoder in encoders.items():
+        # OpenVINO's graph is fixed, so its loop is priced by its pass just before and just after.
+        peer = jobs.get(OPENVINO[precision], jobs[OPENVINO["fp32"]])
+        ours = partial(all_candidates, encoder, precision, image)
+        turns = {"before": peer, "rbsam": ours, "after": peer}
+        seconds = results.in_turns(f"candidates in {precision}", turns, rounds=1)
+        passes = sum(map(len, ROUTES)) / DEPTH
+        loop = passes * (seconds["before"] + seconds["after"]) / 2
+        title = f"SAM and all candidates at 1024 px, in {precision}"
+        show(title, {"a loop over OpenVINO": loop, "rbsam": seconds["rbsam"]})
 
-    graph = intensity_graph(torch.randint(256, (1, 256, 256)), 16)
-    stock = {"stock": partial(papers_procedure, vit, torch.randn(1, 3, 256, 256), graph)}
-    for folder in options.folders:
-        paths = [s.path for s in reference_pool(Dataset("", folder_samples(folder)), 100)]
-        whole = {"the paper's procedure": in_turns(stock, STOCK_IMAGES)["stock"] * len(paths)}
-        raced = in_turns({"+experiment=fast": partial(choose, paths)}, 1)
-        show(f"Choosing a block from {len(paths)} images of {folder.name}", whole | raced)
+
+if __name__ == "__main__":
+    main()

@@ -1,13 +1,12 @@
 """Every job as users call it, in a new process: with an empty store, and then again.
 
-python benchmarks/jobs.py [--images 1 10]   # simulated 1024 px tiles, one wreck on each
+python benchmarks/jobs.py [--images 1 4] [--resume]   # simulated 1024 px tiles, one wreck on each
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
-from harness import in_new_process
+from harness import Results, in_new_process, resumable_parser
 
 from rbsam.data.csvfile import write_csv
 from rbsam.data.images import write_png
@@ -34,9 +33,9 @@ def write_data(folder: Path, images: int) -> None:
     write_csv(folder / "b.csv", ["image", "x_min", "y_min", "x_max", "y_max"], boxes)
 
 
-def commands(data: Path, cache: Path) -> dict[str, list[object]]:
-    """The interpreter's arguments for each job."""
-    where = [f"cache_dir={cache}", f"hydra.run.dir={cache}/run"]
+def commands(data: Path, cache: Path, run: str) -> dict[str, list[object]]:
+    """The interpreter's arguments for each job. `run` names its output folder."""
+    where = [f"cache_dir={cache}", f"hydra.run.dir={cache}/{run}"]
     labelled = [*where, "data=folder", f"data.root={data}", "image_size=448"]
     boxed = [*where, f"input={data}/images", f"boxes={data}/b.csv"]
     return {
@@ -48,17 +47,27 @@ def commands(data: Path, cache: Path) -> dict[str, list[object]]:
     }
 
 
+def measure(job: str, data: Path) -> list[float | None]:
+    """A job's seconds and peak GB on an empty store, and its seconds when it is run again."""
+    with tempfile.TemporaryDirectory() as cache:
+        seconds, peak = in_new_process(commands(data, Path(cache), "first")[job])
+        if "segment" in job:  # outlines are not stored
+            return [seconds, peak, None]
+        return [seconds, peak, in_new_process(commands(data, Path(cache), "second")[job])[0]]
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, nargs="+", default=[1, 10])
-    rows = [["rbsam select --help", None, *in_new_process(["-m", "rbsam", "select", "--help"])]]
-    for images in parser.parse_args().images:
+    parser = resumable_parser(__doc__)
+    parser.add_argument("--images", type=int, nargs="+", default=[1, 4])
+    options = parser.parse_args()
+    results = Results("jobs", options.resume)
+    rows = [
+        ["rbsam select --help", None, *in_new_process(["-m", "rbsam", "select", "--help"]), None]
+    ]
+    for images in options.images:
         with tempfile.TemporaryDirectory() as scratch:
-            write_data(data := Path(scratch, "data"), images)
-            for number, name in enumerate(commands(data, Path())):
-                command = commands(data, Path(scratch, str(number)))[name]
-                rows.append([name, images, *in_new_process(command)])
-                if "segment" not in name:  # outlines are not stored
-                    rows[-1].append(in_new_process(command)[0])
-    header = ["job", "images", "seconds", "peak GB", "seconds, stored"]
-    print(text_table(header, [row + [None] * (len(header) - len(row)) for row in rows]))
+            data = Path(scratch)
+            write_data(data, images)
+            for job in commands(data, Path(), ""):
+                rows.append([job, images, *results.get(f"{job} {images}", measure, job, data)])
+    print(text_table(["job", "images", "seconds", "peak GB", "seconds, stored"], rows))

@@ -26,12 +26,16 @@ class CpuKernels:
     native_bf16: bool = False
 
 
+def has_onednn() -> bool:
+    """Whether this build of PyTorch has the private operators that `onednn` calls."""
+    return all(hasattr(torch.ops.mkldnn, name) for name in ONEDNN_OPERATORS)
+
+
 @cache
 def best_kernels() -> CpuKernels:
     """The fastest kernels that this CPU and this build of PyTorch have."""
-    has_onednn = all(hasattr(torch.ops.mkldnn, name) for name in ONEDNN_OPERATORS)
     can_tell = hasattr(torch.cpu, "get_capabilities")  # older releases of PyTorch lack it
-    if not (has_onednn and can_tell) or torch.backends.cpu.get_cpu_capability() != "AVX512":
+    if not (has_onednn() and can_tell) or torch.backends.cpu.get_cpu_capability() != "AVX512":
         return CpuKernels()
     features = torch.cpu.get_capabilities()
     has_bf16 = features["avx512_bf16"] or features["amx_bf16"]

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import platform
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ from rbsam.backbones.lora import LoRALinear
 from rbsam.backbones.vit_block import run_block
 from rbsam.backbones.weights import load_sam
 
-HAS_ONEDNN = all(hasattr(torch.ops.mkldnn, name) for name in cpu.ONEDNN_OPERATORS)
+HAS_ONEDNN = cpu.has_onednn() and platform.machine() in ("x86_64", "AMD64")
 HAS_ONEDNN_BF16 = HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 CPUS = {
     "AVX2": CpuKernels(),
@@ -34,7 +35,7 @@ def use_cpu(monkeypatch):
 
     def use(name):
         if CPUS[name].onednn_linear and not HAS_ONEDNN:
-            pytest.skip("this build of PyTorch has no oneDNN")
+            pytest.skip("needs oneDNN on x86")
         if CPUS[name].native_bf16 and not HAS_ONEDNN_BF16:
             stand_in_for_bf16_operators(monkeypatch)
         monkeypatch.setattr(cpu, "best_kernels", lambda: CPUS[name])
