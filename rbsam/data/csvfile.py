@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from rbsam.errors import UserError
@@ -15,6 +15,8 @@ DELIMITERS = ",;\t| "
 MAX_BYTES = 100_000_000
 MAX_TITLE_ROWS = 1000  # the header is looked for among so many rows
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+HeaderTest = Callable[[list[str]], bool]
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,21 @@ class Table:
     rows: list[Row]
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
+def read_table(path: Path, header_tests: Sequence[HeaderTest], expected: str) -> Table:
     """Read a table, whatever its delimiter and whatever titles stand above its header.
 
     Args:
         path: A UTF-8 text file.
-        is_header: Tells from a row's cells whether it is the header.
+        header_tests: Each tells from a row's cells whether it is the header. A later one is used
+            only if no row passes the earlier ones.
         expected: What the header must name, for the message if there is none.
     """
-    lines = io.StringIO(read_text(path, MAX_BYTES)).readlines()
-    for delimiter in DELIMITERS:
+    lines = io.StringIO(read_text(path)).readlines()
+    for is_header, delimiter in product(header_tests, DELIMITERS):
         records = _records(path, lines, delimiter)
         for _, _, cells in islice(records, MAX_TITLE_ROWS):
-            if is_header(cells):
+            is_cut_wrongly = delimiter == " " and re.search(r"[,;\t|]", "".join(cells))
+            if is_header(cells) and not is_cut_wrongly:
                 return Table(cells, _rows(path, lines, delimiter, cells, records))
     raise UserError(f"{path} needs a header row with {expected}.")
 
@@ -60,16 +64,16 @@ def read_rows(path: Path, columns: Collection[str]) -> list[dict[str, str]]:
     def is_header(cells: list[str]) -> bool:
         return set(columns) <= set(keys(cells))
 
-    table = read_table(path, is_header, f"the columns {', '.join(columns)}")
+    table = read_table(path, [is_header], f"the columns {', '.join(columns)}")
     header = keys(table.header)
     return [dict(zip(header, row.cells)) for row in table.rows]
 
 
-def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+def read_text(path: Path) -> str:
     """The text of a user's UTF-8 file, or a `UserError` that says why it cannot be had."""
     try:
-        if path.stat().st_size > max_bytes:
-            raise UserError(f"{path} is larger than {max_bytes:,} bytes, the limit for a table.")
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a table.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         advice = "Save it as UTF-8, which Excel calls 'CSV UTF-8'."

@@ -64,6 +64,11 @@ def edges(annotation):
         'name,position\nS,"W68 49.684, N48 26.743"',
         'name,Lat/Long\nS,"48.44572, -68.82806"',
         "name,lon lat\nS,-68.82806 48.44572",
+        "name,lat,lon\n-,[deg],[deg]\nS,48.44572,-68.82806",
+        "Name, Target Latitude, Target Longitude\nS, 48.44572, -68.82806",
+        "Location,Rimouski\nCoordinates,WGS 84\nname,lat,lon\nS,48.44572,-68.82806",
+        "Location,Rimouski\nname,position\nS,48.44572 -68.82806",
+        "name,location\nS,48.44572 -68.82806",
         "name lat lon\nS  48.44572  -68.82806",
     ],
 )

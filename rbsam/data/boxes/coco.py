@@ -20,14 +20,16 @@ def read_coco(path: Path, document: Any) -> Iterator[Annotation]:
     if isinstance(document, list):
         document = {"annotations": document}
     images = {str(image["id"]): image for image in document.get("images", [])}
-    names = {str(category["id"]): category["name"] for category in document.get("categories", [])}
+    names = {
+        str(category["id"]): category.get("name") for category in document.get("categories", [])
+    }
     for number, entry in enumerate(document["annotations"], 1):
         image = images.get(str(entry["image_id"]), {})
         columns = {key: value for key, value in entry.items() if key not in STANDARD_KEYS}
         if isinstance(entry.get("attributes"), dict):  # CVAT's
             columns.update(entry["attributes"])
         points = turned(_points(entry), float(columns.pop("rotation", 0) or 0))
-        name = names.get(str(entry.get("category_id")), "")
+        name = names.get(str(entry.get("category_id"))) or ""
         if not name and "category_id" in entry:
             columns["category_id"] = entry["category_id"]
         score = entry.get("score")

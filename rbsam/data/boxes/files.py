@@ -30,6 +30,16 @@ FORMATS = (
     "CSV, COCO, YOLO, Pascal VOC, CVAT, LabelMe, Label Studio, GeoJSON, GeoPackage, KML, GPX "
     "or a shapefile"
 )
+# What the readers raise on a file whose structure is not that of its format.
+MALFORMED = (
+    OSError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    OverflowError,
+    IndexError,
+)
 # What tells a label file in a folder from a tool's own notes.
 SIGNS_OF_LABELS = {
     ".json": re.compile(rb'"(shapes|bbox|coordinates|original_width)"'),
@@ -87,7 +97,7 @@ def read_boxes(path: Path, crs: pyproj.CRS | None = None) -> list[Annotation]:
                 annotations.append(annotation)
         except KeyError as error:
             raise UserError(f"Cannot read boxes from {file}: an entry has no {error}.") from error
-        except (OSError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+        except MALFORMED as error:
             raise UserError(f"Cannot read boxes from {file}: {error}") from error
     if not any(annotation.has_position for annotation in annotations):
         raise UserError(f"{path} holds no boxes or positions. Give {FORMATS}.")

@@ -21,6 +21,10 @@ CRS_NAME = re.compile(
 COMPASS = {"n": "N", "north": "N", "s": "S", "south": "S"}
 COMPASS |= {"e": "E", "east": "E", "w": "W", "west": "W"}
 SYNONYMS = {"latitude": "lat", "longitude": "lon", "long": "lon", "lng": "lon", "centre": "center"}
+SYNONYMS |= {"latdec": "lat", "londec": "lon", "xcoord": "x", "ycoord": "y"}
+COORDINATES = {"lat", "lon", "x", "y", "easting", "northing"}
+# Beside a coordinate these add nothing, as in "Target Latitude" and "POINT_X".
+FILLERS = {"target", "contact", "wreck", "click", "point", "position", "gps", "coord", "coordinate"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,9 @@ def parse_header(text: str) -> Header:
     remarks = _words(" ".join(bracketed))
     units = UNITS.intersection(words + remarks)
     words = [word for word in words if word not in UNITS and word != "in"]
+    essential = [word for word in words if word not in FILLERS]
+    if essential[:1] and essential[0] in COORDINATES:
+        words = essential
     letters = set()
     if words[:1] in (["lat"], ["lon"]):
         if "mm" in remarks or {"deg", "min"} <= set(remarks):  # (dd mm.mmm), (deg min)

@@ -67,18 +67,19 @@ def _regions(task: Json) -> list[Json]:
 
 def _points(region: Json) -> np.ndarray:
     """A region's points in pixels. The file has percentages of the picture's width and height."""
-    pixels_per_percent = np.array([region["original_width"], region["original_height"]]) / 100
+    size = region["original_width"], region["original_height"]
+    pixels_per_percent = np.array(size, float) / 100
     if "points" in region:
         return np.array(region["points"], float) * pixels_per_percent
-    x, y = region["x"], region["y"]
+    x, y = float(region["x"]), float(region["y"])
     if "radiusX" in region:
-        points = ellipse(x, y, region["radiusX"], region["radiusY"])
+        points = ellipse(x, y, float(region["radiusX"]), float(region["radiusY"]))
     elif "height" in region:
-        points = rectangle((x, y, x + region["width"], y + region["height"]))
+        points = rectangle((x, y, x + float(region["width"]), y + float(region["height"])))
     else:
         points = np.array([(x, y)])
     pivot = (x, y) * pixels_per_percent
-    return turned(points * pixels_per_percent, region.get("rotation", 0), pivot)
+    return turned(points * pixels_per_percent, float(region.get("rotation") or 0), pivot)
 
 
 def _image(data: Json) -> str:

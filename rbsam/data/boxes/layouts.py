@@ -27,6 +27,7 @@ from rbsam.data.geodesy import WGS84, parse_crs
 
 Parsed = TypeVar("Parsed")
 
+PLACE_KEYS = ("coordinates", "coords", "location")
 # Each layout's kind, and the keys of its headers with x before y. The first that fits is used.
 # A contact list may hold a target's width and height, so positions come before boxes with a size.
 LAYOUTS = [
@@ -56,7 +57,7 @@ LAYOUTS = [
     ("point", "east north"),
     *(("geometry", key) for key in ("wkt", "geometry")),
     *(("position", key) for key in ("latlon", "latlong", "lonlat", "position", "pos")),
-    *(("position", key) for key in ("coordinates", "coords", "location")),
+    *(("position", key) for key in PLACE_KEYS),
 ]
 UNIT_IN_CELL = re.compile(r"(?<=\d)\s*(px|m? ?[EN]|m)$")  # 170 px, 512050 mE
 HEMISPHERE_HEADER = re.compile(r"(lat|lon).+|ns|ew|hem(i|isphere)?\d?|")

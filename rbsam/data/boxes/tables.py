@@ -9,7 +9,7 @@ import pyproj
 
 from rbsam.data.boxes.annotation import MAX_BOXES, NO_POINTS, PIXELS, Annotation
 from rbsam.data.boxes.headers import distinct_headers, parse_header
-from rbsam.data.boxes.layouts import Layout, PointReader, find_layouts
+from rbsam.data.boxes.layouts import PLACE_KEYS, Layout, PointReader, find_layouts
 from rbsam.data.boxes.numerals import decimal_mark, parse_number
 from rbsam.data.boxes.properties import NAME_KEYS, interpret_columns
 from rbsam.data.csvfile import Row, Table, read_table
@@ -22,7 +22,7 @@ SUMMARY_LABEL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNO
 
 def read_box_table(path: Path, crs: pyproj.CRS | None) -> list[Annotation]:
     """An annotation for each row, also for one without a position. `crs` is `boxes_crs`."""
-    table = read_table(path, lambda cells: bool(find_layouts(cells)), EXPECTED)
+    table = read_table(path, [_names_coordinates, _names_position, _names_place], EXPECTED)
     if len(table.rows) > MAX_BOXES:
         raise ValueError(f"the limit is {MAX_BOXES:,} boxes")
     table = _with_units_in_header(table)
@@ -53,6 +53,19 @@ def read_box_table(path: Path, crs: pyproj.CRS | None) -> list[Annotation]:
     return interpret_columns(_mark_fractions(annotations))
 
 
+def _names_coordinates(cells: list[str]) -> bool:
+    return any(len(layout.columns) > 1 for layout in find_layouts(cells))
+
+
+def _names_position(cells: list[str]) -> bool:
+    """Whether a row names a column of positions, in a word that a title would hardly use."""
+    return _names_place([cell for cell in cells if parse_header(cell).key not in PLACE_KEYS])
+
+
+def _names_place(cells: list[str]) -> bool:
+    return bool(find_layouts(cells))
+
+
 def _choose_layouts(header: list[str], crs: pyproj.CRS | None) -> tuple[Layout, Layout | None]:
     """The table's layout, and that of the position in degrees for rows which have only that."""
     layouts = find_layouts(header)
@@ -72,12 +85,14 @@ def _with_units_in_header(table: Table) -> Table:
     if not table.rows:
         return table
     cells, header = table.rows[0].cells, list(table.header)
-    columns = find_layouts(header)[0].columns
-    for column in columns:
-        unit = cells[column].strip("()[]")
-        if not parse_header(f"({unit})").units or re.search(r"^\W*\d", unit):
+    for column, cell in enumerate(cells):
+        is_name = parse_header(header[column]).key in NAME_KEYS
+        if re.match(r"\W*\d", cell) or (is_name and re.match(r"\w", cell)):
             return table
-        header[column] += f" ({unit})"
+    if not any(parse_header(f"({cell})").units for cell in cells):
+        return table
+    for column in find_layouts(header)[0].columns:
+        header[column] += f" ({cells[column]})"
     return Table(header, table.rows[1:])
 
 
