@@ -89,9 +89,12 @@ def _with_units_in_header(table: Table) -> Table:
         is_name = parse_header(header[column]).key in NAME_KEYS
         if re.match(r"\W*\d", cell) or (is_name and re.match(r"\w", cell)):
             return table
-    if not any(parse_header(f"({cell})").units for cell in cells):
+    columns = find_layouts(header)[0].columns
+    has_unit = any(parse_header(f"({cell})").units for cell in cells)
+    is_terse = max(map(len, cells)) <= 3 and all(cells[column] for column in columns)
+    if not (has_unit or is_terse):  # a row of units may hold little but dashes
         return table
-    for column in find_layouts(header)[0].columns:
+    for column in columns:
         header[column] += f" ({cells[column]})"
     return Table(header, table.rows[1:])
 
