@@ -7,13 +7,16 @@ import numpy as np
 import pyproj
 import pytest
 from affine import Affine
-from survey.samples import BOX, lonlat, seabed, write_tiff, write_xtf
+from survey.samples import BOX, lonlat, run, seabed, write_tiff, write_xtf
 
 from rbsam.data.boxes.annotation import NO_POINTS, Annotation, rectangle
 from rbsam.data.boxes.files import read_boxes
+from rbsam.data.boxes.properties import MEASURED
+from rbsam.data.csvfile import read_rows
 from rbsam.data.geodesy import WGS84, reproject
 from rbsam.data.rasters import Grid
 from rbsam.errors import UserError
+from rbsam.survey.exports import OWN_COLUMNS
 from rbsam.survey.footprints import locate_on_map
 from rbsam.survey.input_files import InputFiles
 from rbsam.survey.inputs import InputOptions, open_source
@@ -111,3 +114,23 @@ def test_only_nearby_inputs_are_tried_also_across_the_antimeridian(tmp_path, mon
     located = locate_on_map(contacts, [open_source(path) for path in paths], 30)
     assert [[source.path for source in views] for views in located] == [[path] for path in paths]
     assert len(tries) == 10
+
+
+def test_our_own_table_serves_as_boxes_again(raster, tmp_path):
+    (tmp_path / "b.csv").write_text(
+        "Contact,lon,lat,quality,Depth,score\n"
+        f"=A,{CENTRE[0]},{CENTRE[1]},average,-12.50,0.9\nfar,-68.7,48.3,good,007,\nblank,,,,,\n"
+    )
+    run(raster, tmp_path / "b.csv", tmp_path / "first")
+    run(raster, tmp_path / "first/targets.csv", tmp_path / "second")
+    first, second = (
+        read_rows(tmp_path / f"{n}/targets.csv", ["name"]) for n in ("first", "second")
+    )
+    assert first == second
+    assert [(row["name"], row["depth"], row["input_quality"], row["score"]) for row in second] == [
+        ("=A", "-12.50", "average", "0.9"),
+        ("far", "007", "good", ""),
+        ("blank", "", "", ""),
+    ]
+    assert (second[1]["flags"], second[1]["longitude"]) == ("not_covered", "-68.7")
+    assert OWN_COLUMNS.keys() - MEASURED == {"image", "name", "score"}
