@@ -50,11 +50,11 @@ def run(run: Run) -> Result:
         if record["complete"]:
             run.say("This run is complete already, and is left as it is.")
             return {key: record[key] for key in ("model", "targets", "empty")}
-    cfg = run.cfg
+    cfg, resumes = run.cfg, bool(run.cfg.resume)
     repeats = named_repeats(cfg)
     if repeats and len(repeats) > 1:
         raise UserError("repeat=all names several models; segment takes one, such as repeat=b1.")
-    if not (repeats or cfg.resume):
+    if not (repeats or resumes):
         refuse_taken(run.folder, SELECTION_FILES)
 
     with Survey(
@@ -72,7 +72,7 @@ def run(run: Run) -> Result:
             run.say(note)
         lab = open_lab(cfg)
         facts = {"config": run.settings(), "working_folder": str(Path.cwd())}
-        results = survey.open_results(run.folder, plan, bool(cfg.resume), **facts)
+        results = survey.open_results(run.folder, plan, resumes, **facts)
         with saying_how_to_go_on(run.folder), results:
             repeat = repeats[0] if repeats else _select(run, lab, survey, plan)
             predictor = _load_predictor(run, lab, repeat, results)

@@ -26,11 +26,13 @@ def plan_digests(plan: Plan, inputs: InputFiles) -> dict[str, str]:
             boxes.update(_describe(placed.annotation, place))
     for annotation in plan.uncovered:
         boxes.update(_describe(annotation, annotation.points.tolist()))
-    digests = {
-        f"the input {name}": file_digest([path, *filter(Path.is_file, map(Path, sidecars(path)))])
-        for name, path in inputs.paths.items()
-        if path in seen and path != ARRAY
-    }
+    digests = {}
+    for name, path in inputs.paths.items():
+        if path in seen and path != ARRAY:
+            digests[f"the input {name}"] = file_digest([path])
+            beside = [Path(sidecar) for sidecar in sidecars(path) if Path(sidecar).is_file()]
+            if beside:
+                digests[f"a sidecar file of {name}, such as its .aux.xml,"] = file_digest(beside)
     return digests | {"the list of boxes (box= or boxes=)": boxes.hexdigest()[:32]}
 
 

@@ -14,7 +14,7 @@ from scipy import ndimage
 from rbsam.data.source import Source, Window
 from rbsam.outline.window import Outline
 
-CUT = "cut"  # the target runs past its box, or reaches the edge of its input
+CUT = "cut"  # the target runs past its box, or reaches the edge of its input's data
 NO_CONTRAST = "no_contrast"  # nothing in the box stands out from its surroundings
 NOT_COVERED = "not_covered"  # no input holds the contact
 # `Source.doubts` adds water_column and navigation.
@@ -32,6 +32,7 @@ LIKENESS = 1.5  # a look of the target is this many times as common inside the o
 OVERHANGS = {12: 0.45, 6: 0.85}
 MOST_OVERLAP = 0.66  # of the looks inside and outside the outline, for a target that stands out
 NEAR_EDGE = 0.02  # of the box: SAM stops about this short of a picture's edge
+NO_DATA_SHARE = 0.1  # of the pixels just around an outline: with more, it borders on no-data
 
 
 def find_flags(
@@ -47,7 +48,7 @@ def find_flags(
         flags.add(NO_CONTRAST)
     elif _runs_past_box(is_like_target, is_inside):
         flags.add(CUT)
-    if _reaches_edge(in_pixels, outline.box, source):
+    if _reaches_edge(in_pixels, outline.box, source) or _borders_no_data(outline, source):
         flags.add(CUT)
     return tuple(sorted(flags))
 
@@ -66,6 +67,22 @@ def _reaches_edge(in_pixels: shapely.MultiPolygon, box: np.ndarray, source: Sour
         Window(bottom, left, 1, width),
     ]
     return not all(source.covers(strip) for strip in beyond)
+
+
+def _borders_no_data(outline: Outline, source: Source) -> bool:
+    """Whether the outline lies against no-data that runs out of the window, as a swath's edge does.
+
+    A black shadow may be stored as no-data too, but it ends within the window.
+    """
+    if outline.view.all():  # no-data is black
+        return False
+    has_data = Image.fromarray(source.has_data(outline.window, outline.view.shape))
+    is_missing = ~np.asarray(has_data.resize(outline.view.shape[::-1]))
+    pieces, _ = ndimage.label(is_missing)
+    on_border = np.concatenate([pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]])
+    around = ndimage.binary_dilation(outline.view_mask, iterations=2) & ~outline.view_mask
+    is_beyond_swath = np.isin(pieces[around], on_border[on_border > 0])
+    return bool(is_beyond_swath.sum() > NO_DATA_SHARE * around.sum())
 
 
 def _runs_past_box(is_like_target: np.ndarray, is_inside: np.ndarray) -> bool:

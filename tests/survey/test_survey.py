@@ -9,8 +9,10 @@ import numpy as np
 import pyogrio.raw
 import pyproj
 import pytest
+import rasterio
+from affine import Affine
 from PIL import Image
-from survey.samples import BOX, bright, filled, model, run, seabed, write_tiff, write_xtf
+from survey.samples import BOX, UTM, bright, filled, model, run, seabed, write_tiff, write_xtf
 
 import rbsam
 from rbsam.data.boxes.annotation import Annotation, rectangle
@@ -55,6 +57,16 @@ def properties(folder):
 )
 def test_flags(pixels, box, outliner, flags):
     assert rbsam.segment(pixels, box, model(outliner))[0].flags == flags
+
+
+@pytest.mark.parametrize(
+    ("missing", "flags"), [(np.s_[:, 205:], ("cut",)), (np.s_[140:160, 220:250], ())]
+)
+def test_a_swaths_edge_cuts_and_a_black_shadow_does_not(tmp_path, missing, flags):
+    pixels = seabed()
+    pixels[missing] = 0
+    path = write_tiff(tmp_path / "a.tif", pixels, nodata=0)
+    assert rbsam.segment(path, BOX, model())[0].flags == flags
 
 
 def test_a_shadow_beside_a_tight_box_is_no_cut():
@@ -143,7 +155,13 @@ def test_segment_takes_the_input_settings():
     (target,) = rbsam.segment(seabed(), BOX, model(), pixel_size=(0.5, 0.1))
     assert (target.length_m, target.width_m, target.longitude) == (20, 2, None)
     assert rbsam.segment(seabed(), [], model()) == []
-    for settings in ({"pixel_size": 0}, {"xtf": {"laybak": 5}}, {"input_crs": "utm"}):
+    assert rbsam.segment(255 - seabed(), BOX, model(), polarity="inverted")[0].area_px == 800
+    for settings in (
+        {"pixel_size": 0},
+        {"xtf": {"laybak": 5}},
+        {"input_crs": "utm"},
+        {"polarity": "dark"},
+    ):
         with pytest.raises(rbsam.UserError, match=next(iter(settings))):
             rbsam.segment(seabed(), BOX, model(), **settings)
 
@@ -181,6 +199,24 @@ def test_a_full_disk_names_the_file(tmp_path, monkeypatch, name):
     assert failed.value.errno == errno.ENOSPC
     assert str(failed.value) == f"Cannot write {tmp_path / name}: No space left on device."
     assert not list(tmp_path.rglob("*.tmp"))
+
+
+def test_a_wreck_across_two_tiles_is_in_the_mask_of_each(tmp_path):
+    (tmp_path / "in").mkdir()
+    write_tiff(tmp_path / "in/west.tif", seabed()[:, :190])
+    east = Affine(*UTM[:2], UTM.c + 190 * UTM.a, *UTM[3:6])
+    write_tiff(tmp_path / "in/east.tif", seabed()[:, 190:], east)
+    with rbsam.Survey(tmp_path / "in") as survey:
+        targets = survey.outline(survey.place(BOX, "west.tif"), model())
+        survey.write(targets, tmp_path / "out")
+
+    (target,) = targets
+    assert (target.image, target.area_px, target.x_px, target.flags) == ("east.tif", 800, 10, ())
+    masks = []
+    for name in ("west", "east"):
+        with rasterio.open(tmp_path / f"out/masks/{name}.tif") as mask:
+            masks.append(mask.read(1))
+    assert np.array_equal(np.hstack(masks), seabed() > 150)
 
 
 def test_the_table_of_the_first_release_serves_as_boxes(tmp_path):
