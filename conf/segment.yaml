@@ -4,6 +4,7 @@
 #   rbsam segment resume=outputs/segment/RUN
 defaults:
   - common
+  - inputs
   - repeat: paper
   - selecting
   - experiment/robust
@@ -11,12 +12,6 @@ defaults:
   - _self_
 
 resume: null  # a stopped run's folder: complete that run, with its own settings
-
-input: null  # a file, or a folder of them
-input_crs: null  # such as EPSG:32619, for world files and projected XTF navigation that lack one
-pixel_size: null  # metres, or [across,down], for pictures that are not georeferenced
-band: null  # the band of a picture that holds the echoes, from 1; null is its luminance, or band 1
-polarity: normal  # or inverted, for a sonar that draws echoes dark
 
 box: null  # [x_min,y_min,x_max,y_max]
 boxes: null  # or CSV, COCO, LabelMe, YOLO, GeoJSON, GeoPackage, shapefile; or a folder of labels
@@ -30,12 +25,3 @@ image_size: null  # its input, a multiple of 16; null is 1024, or the adapter's 
 margin: null  # the seabed that it sees on each side of a box, in box lengths; null is 1
 rule: null  # best, the mask that SAM scores highest, or token0; null is best, or token0 for an adapter
 adapter: null  # an adapter.safetensors, which brings its own repeat
-
-xtf:
-  frequency: high  # or low, in a dual-frequency file
-  port_order: auto  # or far_first, near_first: how the port samples are stored
-  heading: sensor  # or course, over the ground
-  declination: 0  # degrees east, added to the sensor's heading if that is magnetic
-  layback: null  # metres from the fix back to the sonar; null takes what is recorded
-  altitude: null  # metres above the seabed; null takes what is recorded
-  max_aspect: 5  # pixels that are longer than this are stretched for the model; 1 makes them square

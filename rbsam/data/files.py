@@ -1,11 +1,18 @@
 """Finding users' files among their clutter."""
 
+import logging
 import os
 import re
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from rbsam.data.source import XTF_SUFFIX
+from rbsam.data.sonar_files import (
+    LINE_SUFFIXES,
+    UNREADABLE_FORMATS,
+    export_advice,
+    is_line,
+    is_unreadable_recording,
+)
 from rbsam.errors import UserError
 
 PART = "train|training|val|valid|validation|test|testing"
@@ -24,6 +31,8 @@ RESULTS = re.compile(
 WATERFALL = re.compile(
     r"(.+?)(\.xtf)?(_from_ping_\d+)?\.png", re.IGNORECASE
 )  # of the line in group 1
+
+log = logging.getLogger(__name__)
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -44,12 +53,26 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
 def list_files(
     root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = None
 ) -> list[Path]:
-    """`root` if it is a file, else what `walk` finds below it. It must exist."""
+    """`root` if it is a file, else what `walk` finds below it. It must exist.
+
+    Where sonar lines are asked for, each recording in a format without a reader is named: in a
+    warning, or in the error if there is nothing else.
+    """
+    unreadable_suffixes = set(UNREADABLE_FORMATS) if LINE_SUFFIXES & set(suffixes) else set()
     if root.is_file():
+        if root.suffix.lower() in unreadable_suffixes:
+            raise UserError(export_advice(root))
         return [root]
     if not root.is_dir():
         raise UserError(f"{root} does not exist.")
-    return walk(root, suffixes, skip)
+    listed = walk(root, {*suffixes, *unreadable_suffixes}, skip)
+    found = [path for path in listed if path.suffix.lower() in suffixes]
+    advice = [export_advice(path) for path in listed if is_unreadable_recording(path)]
+    if advice and not found:
+        raise UserError("\n".join(advice))
+    for message in advice:
+        log.warning(message)
+    return found
 
 
 def no_files_error(root: Path, suffixes: Collection[str]) -> UserError:
@@ -93,7 +116,7 @@ def walk(root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = N
             left_out.update(filter(skip.fullmatch, folders))
         folders[:] = sorted(set(folders) - left_out)
         paths = [here / name for name in sorted(set(files) - left_out)]
-        line_stems.update(path.stem for path in paths if path.suffix.lower() == XTF_SUFFIX)
+        line_stems.update(path.stem for path in paths if is_line(path))
         found += [path for path in paths if path.suffix.lower() in suffixes]
 
     def is_waterfall(path: Path) -> bool:

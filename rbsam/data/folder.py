@@ -21,10 +21,10 @@ from rbsam.data.grey import Reading
 from rbsam.data.images import IMAGE_SUFFIXES
 from rbsam.data.samples import Sample
 from rbsam.data.sites import sites_from_pattern, sites_from_table
-from rbsam.data.source import XTF_SUFFIX
+from rbsam.data.sonar_files import LINE_SUFFIXES
 from rbsam.errors import UserError
 
-SUFFIXES = {*IMAGE_SUFFIXES, XTF_SUFFIX}
+SUFFIXES = {*IMAGE_SUFFIXES, *LINE_SUFFIXES}
 
 Names = dict[Path, PurePosixPath]  # each file, with its path below the root
 

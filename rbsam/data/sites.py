@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from rbsam.data.csvfile import read_rows
 from rbsam.data.files import IMAGE_FOLDER, without_folders
 from rbsam.data.images import IMAGE_SUFFIXES
-from rbsam.data.source import XTF_SUFFIX
+from rbsam.data.sonar_files import LINE_SUFFIXES
 from rbsam.errors import UserError
 
 # An image's path, and that below the root, to what is known of it under the keys site and group.
@@ -87,6 +87,6 @@ def sites_from_pattern(pattern: str) -> Describe:
 def _backwards(name: str) -> Ending:
     """A file's stem and then its folders, outwards, however a table spells them."""
     path = PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/").lower())
-    if path.suffix in {*IMAGE_SUFFIXES, XTF_SUFFIX}:
+    if path.suffix in {*IMAGE_SUFFIXES, *LINE_SUFFIXES}:
         path = path.with_suffix("")
     return without_folders(path, IMAGE_FOLDER).parts[::-1] or ("",)

@@ -10,7 +10,6 @@ from PIL import Image
 
 from rbsam.data.grey import Reading, echo_values, holds_data, to_grey
 
-XTF_SUFFIX = ".xtf"
 EXACT_PIXELS = 40_000_000  # a larger window is thinned as it is read, to bound memory
 
 Shape = tuple[int, int]  # height, width

@@ -1,132 +1,135 @@
-"""A raw side-scan line as a waterfall: ping 0 on top, port left of starboard, read by windows."""
+"""A raw side-scan line as an input: a waterfall that is read by windows.
 
-import math
+The store remembers the tiles that are cut from a line. Whoever changes a line's pixels raises
+`rbsam.data.images.READER_VERSION`.
+"""
+
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyproj
 
-from rbsam.data.images import MAX_PIXELS, to_grey
 from rbsam.data.source import Shape, Source, Window
-from rbsam.errors import UserError
-from rbsam.sonar.track import Track, XtfOptions, build_track
-from rbsam.sonar.xtf import MAX_SAMPLES, read_index
+from rbsam.sonar.bottom import find_altitude
+from rbsam.sonar.echoes import EchoGrid
+from rbsam.sonar.gain import Gain, fit_gains
+from rbsam.sonar.navigation import navigate
+from rbsam.sonar.options import SonarOptions
+from rbsam.sonar.pings import PORT, STARBOARD
+from rbsam.sonar.readers import read_pings
+from rbsam.sonar.series import running_mean, spread
+from rbsam.sonar.track import FLAGGED_IN_WATER, Track
 
-PORT, STARBOARD = 0, 1
-MAX_RANGE_CHANGE = 20  # times the usual range; beyond it, the field is taken to be damaged
 MAX_STRETCH = 32
-TONE_PIXELS = 8_000_000  # from so many comes the grey scale of a whole waterfall
+BATCH_PIXELS = 1_000_000  # so many are held as floats at a time
+BOTTOM_SMOOTHING = 10  # pings each way: a ragged bottom track would stripe the picture
 
 
-class Line(Source):
-    """An XTF file. Every column is the same step of slant range, also when the range changes."""
+class SonarLine(Source):
+    """A waterfall: ping 0 on top, port left of starboard, with even gain across the range.
 
-    placement: Track | None
+    Opening a line reads its headers and a few of its pings.
+
+    Args:
+        path: the file, in a format that `rbsam.sonar.readers` reads.
+        crs: that of its navigation, if the file does not say.
+        options: the user's corrections.
+        polarity: "inverted" if strong echoes were recorded as low values.
+
+    Attributes:
+        pings: what was recorded with each row, such as its time, depth and speed.
+        placement: the rows on the ground; None if the file gives no scale.
+    """
+
+    placement: Track | None = None
 
     def __init__(
-        self, path: Path, crs: pyproj.CRS | None = None, options: XtfOptions | None = None
+        self,
+        path: Path,
+        crs: pyproj.CRS | None = None,
+        options: SonarOptions | None = None,
+        polarity: str = "normal",
     ) -> None:
-        options = options or XtfOptions()
-        self.path, self.index = path, read_index(path, options.frequency)
-        self.max_aspect = options.max_aspect
-        notes = list(self.index.notes)
-        samples = self.index.sides["samples"]  # (N, 2)
-        spacing, self.samples_per_column = _column_scale(samples, self.index.sides["range"])
-        self.nadir = int(np.clip((samples / self.samples_per_column).max().round(), 1, MAX_SAMPLES))
-        self.shape = len(samples), 2 * self.nadir
-        if np.abs(self.samples_per_column - 1).max() > 0.01:
-            notes.append(f"changes range: all pings are drawn at {100 * spacing:.1f} cm a column")
-        self.port_is_far_first = options.port_order != "near_first"
-        if options.port_order == "auto" and self._port_looks_reversed():
-            self.port_is_far_first = False
-            notes.append("stores port samples from the nadir outward: mirrored (xtf.port_order=)")
-        if spacing:
-            self.placement, assumed = build_track(self.index, self.nadir, spacing, crs, options)
-        else:
-            self.placement, assumed = None, ["records no range: sizes are in pixels only"]
-        self.notes = (*notes, *assumed)
-
-    def stretch(self, row: float) -> float:
-        if self.placement is None:
-            return 1.0
-        recorded = self.placement.step[min(int(row), self.shape[0] - 1)] / self.placement.spacing
-        allowed = np.clip(recorded, 1 / self.max_aspect, self.max_aspect)
-        return float(np.clip(recorded / allowed, 1 / MAX_STRETCH, MAX_STRETCH))
+        self.path = path
+        self.options = options or SonarOptions()
+        self.pings = read_pings(path, self.options.frequency)
+        self.grid = EchoGrid(self.pings, self.options.port_order, polarity == "inverted")
+        self.shape = self.grid.shape
+        self.notes = (*self.pings.notes, *self.grid.notes, *self._place(crs))
 
     def read(self, window: Window, shape: Shape) -> np.ndarray:
-        rows = window.top + _spread(shape[0], window.height)
-        return self._grey(self._echoes(rows, window.left + _spread(shape[1], window.width)))
+        """The window as uint8 grey, thinned to `shape`. A pixel has one grey in all windows."""
+        rows = window.top + spread(shape[0], window.height)
+        from_nadir = window.left + spread(shape[1], window.width) + 0.5 - self.grid.side_width
+        grey = np.zeros(shape, np.uint8)
+        batch = max(1, BATCH_PIXELS // shape[1])
+        for side, columns in ((PORT, from_nadir < 0), (STARBOARD, from_nadir > 0)):
+            if not columns.any():
+                continue
+            distances = np.abs(from_nadir[columns])
+            for start in range(0, len(rows), batch):
+                pings = rows[start : start + batch]
+                echoes = self.grid.read(pings, side, distances)
+                tones = self._gains[side].to_grey(echoes, distances, self._bottom[pings])
+                grey[start : start + batch, columns] = tones
+        return grey
 
-    def waterfall(self) -> np.ndarray:
-        """The whole line as (H, W) uint8, on one grey scale."""
-        height, width = self.shape
-        if height * width > MAX_PIXELS:
-            raise UserError(
-                f"{self.path} has {width} x {height} pixels; the limit is {MAX_PIXELS:,}."
-            )
-        columns, batch = np.arange(width), min(height, TONE_PIXELS // width)
-        sample = self._echoes(_spread(batch, height), columns)
-        sample = np.sort(sample[np.isfinite(sample)])
-        picture = np.zeros(self.shape, np.uint8)
-        if not sample.size:
-            return picture
-        tones = self._grey(sample[None])[0]
-        thresholds = np.append(sample, np.inf)[np.searchsorted(tones, np.arange(1, 256))]
-        for rows in np.array_split(np.arange(height), math.ceil(height / batch)):
-            echoes = self._echoes(rows, columns)
-            picture[rows] = np.searchsorted(thresholds, echoes, "right") * np.isfinite(echoes)
-        return picture
+    def stretch(self, row: float) -> float:
+        """The factor for the rows around this one that brings pixels within `max_aspect`."""
+        if self.placement is None:
+            return 1.0
+        step = self.placement.navigation.step[min(int(row), self.shape[0] - 1)]
+        recorded = step / self.grid.spacing
+        allowed = np.clip(recorded, 1 / self.options.max_aspect, self.options.max_aspect)
+        return float(np.clip(recorded / allowed, 1 / MAX_STRETCH, MAX_STRETCH))
 
-    def _grey(self, echoes: np.ndarray) -> np.ndarray:
-        is_bytes = all(dtype == np.uint8 for dtype in self.index.dtypes)
-        if is_bytes and not self.index.sides["weight"].any():
-            return np.nan_to_num(echoes).astype(np.uint8)
-        return to_grey(echoes)
+    def doubts(self, pixels: np.ndarray) -> set[str]:
+        """Any of "water_column" and "navigation", for a shape with these (N, 2) vertices."""
+        if self.placement is None:
+            return {"navigation"}
+        doubts = set()
+        if len(pixels) and self.placement.share_in_water(pixels) > FLAGGED_IN_WATER:
+            doubts.add("water_column")
+        if len(pixels) and self.placement.has_doubtful_navigation(pixels):
+            doubts.add("navigation")
+        return doubts
 
-    def _echoes(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """(rows, columns) float32 amplitudes; NaN where nothing was recorded."""
-        echoes = np.full((len(rows), len(columns)), np.nan, np.float32)
-        distance = np.abs(columns + 0.5 - self.nadir)  # in columns
-        with self.path.open("rb") as file, np.errstate(over="ignore", invalid="ignore"):
-            for side, dtype in enumerate(self.index.dtypes):
-                wanted = np.flatnonzero((columns >= self.nadir) == (side == STARBOARD))
-                for echo, row in zip(echoes, rows if len(wanted) else ()):
-                    offset, count, _, weight = self.index.sides[row, side].item()
-                    file.seek(offset)
-                    samples = np.frombuffer(file.read(count * dtype.itemsize), dtype)
-                    if side == PORT and self.port_is_far_first:
-                        samples = samples[::-1]
-                    picked = (distance[wanted] * self.samples_per_column[row, side]).astype(int)
-                    heard = picked < len(samples)
-                    echo[wanted[heard]] = np.ldexp(samples[picked[heard]].astype("f4"), -weight)
-        echoes[np.isinf(echoes)] = np.nan
-        return echoes
+    def _place(self, crs: pyproj.CRS | None) -> list[str]:
+        """Set the placement, and return notes on what had to be assumed for it."""
+        if not self.grid.spacing:
+            return ["records no range: sizes are in pixels only"]
+        navigation, notes = navigate(self.pings, crs, self.options)
+        if navigation is None:
+            return notes
+        if self.options.altitude is None:
+            altitude, altitude_notes = self._found_altitude
+            notes += altitude_notes
+        else:
+            altitude = np.full(len(self.pings), float(self.options.altitude))
+        self.placement = Track(
+            navigation,
+            altitude,
+            self.pings.first_range,
+            self.pings.is_ground_range,
+            self.grid.side_width,
+            self.grid.spacing,
+        )
+        return notes
 
-    def _port_looks_reversed(self) -> bool:
-        """Whether port clearly mirrors starboard, water column and all, only when turned round."""
-        height, width = self.shape
-        echoes = self._echoes(_spread(min(height, 64), height), np.arange(width))
-        profile = np.nan_to_num(echoes).mean(axis=0, dtype=float)
-        port, starboard = profile[: self.nadir], profile[self.nadir :]
-        if not (np.ptp(port) and np.ptp(starboard)):
-            return False
-        turned, as_read = np.corrcoef([starboard, port, port[::-1]])[0, 1:]
-        return bool(turned > max(0.5, as_read + 0.3))
+    @cached_property
+    def _found_altitude(self) -> tuple[np.ndarray, list[str]]:
+        return find_altitude(self.pings, self.grid)
 
+    @cached_property
+    def _bottom(self) -> np.ndarray:
+        """(N,) columns from the nadir to the seabed. `xtf.altitude` is not to change any pixel."""
+        if self.pings.is_ground_range or not self.grid.spacing:
+            return np.zeros(len(self.pings))
+        altitude, _ = self._found_altitude
+        columns = np.nan_to_num(altitude - self.pings.first_range) / self.grid.spacing
+        return running_mean(columns.astype(float), BOTTOM_SMOOTHING).clip(0)
 
-def _column_scale(samples: np.ndarray, ranges: np.ndarray) -> tuple[float, np.ndarray]:
-    """The usual metres per sample (0 if unknown), and each side's samples in that distance."""
-    is_known = (samples > 0) & (ranges > 0.1) & (ranges < 1e5)
-    if not is_known.any():
-        return 0.0, np.ones(samples.shape)
-    is_known &= ranges <= MAX_RANGE_CHANGE * np.median(ranges[is_known])
-    spacings = ranges[is_known] / samples[is_known]
-    spacing = float(np.quantile(spacings, 0.5, method="lower"))
-    per_column = np.ones(samples.shape)
-    per_column[is_known] = spacing / spacings
-    return spacing, per_column
-
-
-def _spread(count: int, length: int) -> np.ndarray:
-    """`count` indices, evenly over `length`."""
-    return ((np.arange(count) + 0.5) * length / count).astype(int)
+    @cached_property
+    def _gains(self) -> list[Gain]:
+        return fit_gains(self.grid, self._bottom)

@@ -15,7 +15,7 @@ from rbsam.data.geodesy import parse_crs
 from rbsam.data.rasters import Grid
 from rbsam.data.source import ArraySource, InputFile, Source, Window
 from rbsam.errors import UserError
-from rbsam.sonar.track import XtfOptions
+from rbsam.sonar.options import SonarOptions
 from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions, open_inputs
 
 ARRAY = Path("array")  # stands for the path of pixels that are given in memory
@@ -102,12 +102,14 @@ def input_options(
     input_crs: Any, pixel_size: Any, band: int | None, polarity: str, xtf: Mapping[str, Any] | None
 ) -> InputOptions:
     """The options for the settings of these names, as the command or a program gives them."""
-    known = [field.name for field in fields(XtfOptions)]
+    known = [field.name for field in fields(SonarOptions)]
     for key in xtf or {}:
         if key not in known:
             raise UserError(f"xtf has no setting {key}. It has {', '.join(known)}.")
     crs = None if input_crs is None else parse_crs(input_crs, "input_crs")
-    return InputOptions(crs, _across_and_down(pixel_size), XtfOptions(**xtf or {}), band, polarity)
+    return InputOptions(
+        crs, _across_and_down(pixel_size), SonarOptions(**xtf or {}), band, polarity
+    )
 
 
 def _across_and_down(pixel_size: Any) -> tuple[float, float] | None:

@@ -11,12 +11,13 @@ from rbsam.data.grey import Reading
 from rbsam.data.images import IMAGE_SUFFIXES
 from rbsam.data.mosaic import find_mosaics
 from rbsam.data.rasters import Raster
-from rbsam.data.source import XTF_SUFFIX, InputFile, Source, Window
+from rbsam.data.sonar_files import LINE_SUFFIXES, is_line
+from rbsam.data.source import InputFile, Source, Window
 from rbsam.errors import UserError
-from rbsam.sonar.line import Line
-from rbsam.sonar.track import XtfOptions
+from rbsam.sonar.line import SonarLine
+from rbsam.sonar.options import SonarOptions
 
-INPUT_SUFFIXES = {*IMAGE_SUFFIXES, XTF_SUFFIX}
+INPUT_SUFFIXES = {*IMAGE_SUFFIXES, *LINE_SUFFIXES}
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class InputOptions:
 
     crs: pyproj.CRS | None = None
     pixel_size: tuple[float, float] | None = None  # metres across and down
-    xtf: XtfOptions = field(default_factory=XtfOptions)
+    xtf: SonarOptions = field(default_factory=SonarOptions)
     band: int | None = None  # of a picture, from 1; None takes its luminance, or else band 1
     polarity: str = "normal"  # or "inverted", where pictures and lines draw echoes dark
 
@@ -38,8 +39,8 @@ class InputOptions:
 def open_source(path: Path, options: InputOptions | None = None) -> Source:
     """The input at `path`, with only its headers read."""
     options = options or InputOptions()
-    if path.suffix.lower() == XTF_SUFFIX:
-        return Line(path, options.crs, options.xtf)
+    if is_line(path):
+        return SonarLine(path, options.crs, options.xtf, options.polarity)
     return Raster(path, options.crs, options.pixel_size, options.reading)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from rbsam.data.boxes.annotation import Annotation
-from rbsam.data.source import XTF_SUFFIX
+from rbsam.data.sonar_files import is_line
 from rbsam.survey.inputs import INPUT_SUFFIXES
 
 # These folders say nothing about which picture is meant.
@@ -46,7 +46,7 @@ def match_annotations(annotations: Sequence[Annotation], paths: list[Path]) -> l
             match = Match(fallbacks[annotation.fallback_image])
         if not match.paths and annotation.fits_any_name and len(paths) == 1:
             part = WATERFALL_PART.fullmatch(annotation.image)
-            match = match if part and _is_line(paths[0]) else Match(paths)
+            match = match if part and is_line(paths[0]) else Match(paths)
         results.append(match)
     return results
 
@@ -60,16 +60,12 @@ def _match_renamed(images: list[str], paths: list[Path]) -> dict[str, Match]:
         matches[image] = Match(uploads.get(original, []))
         part = WATERFALL_PART.fullmatch(original)
         if part and not matches[image].paths:
-            parts[image] = f"{part[1]}{XTF_SUFFIX}", int(part[2])
+            parts[image] = f"{part[1]}.png", int(part[2])
     line_names = {line_name for line_name, _ in parts.values()}
-    lines = _match_names(line_names, [path for path in paths if _is_line(path)])
+    lines = _match_names(line_names, [path for path in paths if is_line(path)])
     for image, (line_name, first_ping) in parts.items():
         matches[image] = Match(lines[line_name], first_ping)
     return matches
-
-
-def _is_line(path: Path) -> bool:
-    return path.suffix.lower() == XTF_SUFFIX
 
 
 class _Fit(NamedTuple):

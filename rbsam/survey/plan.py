@@ -10,6 +10,7 @@ import numpy as np
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.source import InputFile, Shape, Source, Window
 from rbsam.errors import UserError
+from rbsam.sonar.parts import part_height
 from rbsam.survey.footprints import is_on_map, locate_on_map
 from rbsam.survey.input_files import InputFiles
 from rbsam.survey.matching import Match, match_annotations
@@ -173,7 +174,7 @@ def _place_pixel_box(annotation: Annotation, file: InputFile, first_ping: int | 
     height, width = file.file.shape
     picture = str(file.file.path)
     if first_ping is not None:
-        height, picture = _part_height(file.file.shape, first_ping), annotation.image
+        height, picture = part_height(file.file.shape, first_ping), annotation.image
     if annotation.drawn_on is not None and annotation.drawn_on != (height, width):
         raise UserError(
             f"{annotation} was drawn on {annotation.drawn_on[1]} x {annotation.drawn_on[0]} "
@@ -195,10 +196,6 @@ def _place_pixel_box(annotation: Annotation, file: InputFile, first_ping: int | 
             f"{annotation} is outside {picture}, which has {width} x {height} pixels.{hint}"
         )
     return placed
-
-
-def _part_height(shape: Shape, first_ping: int) -> int:
-    return max(shape[0] - first_ping, 0)
 
 
 def _place_map_box(

@@ -12,7 +12,8 @@ import numpy as np
 
 from rbsam.data.images import Picture, sidecars
 from rbsam.data.rasters import Raster
-from rbsam.data.source import XTF_SUFFIX, Shape, Source, Window
+from rbsam.data.sonar_files import is_line
+from rbsam.data.source import Shape, Source, Window
 from rbsam.errors import UserError
 from rbsam.store import digest, file_state
 from rbsam.survey.inputs import InputOptions, open_source
@@ -30,7 +31,7 @@ _decoded_lock = threading.Lock()
 
 def is_survey_file(path: Path) -> bool:
     """Whether the file is a raw line, or too large to be one reference image."""
-    if path.suffix.lower() == XTF_SUFFIX:
+    if is_line(path):
         return True
     try:
         with Picture(path) as picture:

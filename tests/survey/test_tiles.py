@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from survey.samples import seabed, write_tiff, write_xtf
 
-from rbsam.sonar.track import XtfOptions
+from rbsam.sonar.options import SonarOptions
 from rbsam.survey import tiles
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.tiles import is_survey_file, reference_tiles
@@ -55,7 +55,7 @@ def test_a_line_gives_tiles_as_wide_as_one_side(tmp_path):
 
 def test_tiles_follow_the_xtf_settings_and_are_named_apart(tmp_path):
     line = write_xtf(tmp_path / "a.xtf")
-    turned = InputOptions(xtf=XtfOptions(port_order="near_first"))
+    turned = InputOptions(xtf=SonarOptions(port_order="near_first"))
     usual, other = dict(reference_tiles(line)), dict(reference_tiles(line, turned))
     assert not set(usual) & set(other)
     assert not np.array_equal(usual[min(usual)](), other[min(other)]())

@@ -13,18 +13,22 @@ import rbsam
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.boxes.files import inline_box
 from rbsam.data.geodesy import WGS84, reproject
+from rbsam.data.source import Window
 from rbsam.errors import UserError
 from rbsam.outline.window import outline_box
-from rbsam.sonar import line as xtf
-from rbsam.sonar import xtf as packets
-from rbsam.sonar.line import Line
-from rbsam.sonar.track import XtfOptions
+from rbsam.sonar.line import SonarLine
+from rbsam.sonar.options import SonarOptions
+from rbsam.sonar.readers import xtf_packets as packets
 
 BOXES = [inline_box((535, 70, 590, 130)), inline_box((160, 70, 210, 130))]
 WRECKS = [lonlat(25, 14), lonlat(25, -20)]
 PING_BYTES = 256 + 2 * (64 + 800)
 TO_UTM = pyproj.Transformer.from_crs(4326, 32620, always_xy=True)  # 4 degrees off true north here
 DUAL = ((1, 100), (2, 100), (1, 400), (2, 400))
+
+
+def whole(line):
+    return line.read(Window(0, 0, *line.shape), line.shape)
 
 
 def lose_fixes(number, ping):
@@ -70,7 +74,7 @@ def fixing(**fields):
     ("recording", "options", "note"),
     [
         ({}, {}, None),
-        ({}, {"xtf": XtfOptions(max_aspect=1)}, None),
+        ({}, {"xtf": SonarOptions(max_aspect=1)}, None),
         ({"dtype": "u1"}, {}, None),
         ({"dtype": "<f4"}, {}, None),
         ({"nav_units": 0}, {}, None),
@@ -80,15 +84,15 @@ def fixing(**fields):
         ({"channels": DUAL}, {}, "2 frequencies"),
         ({"channels": DUAL, "packets": [[0, 1], [2, 3]]}, {}, "2 frequencies"),
         ({"near_first": True}, {}, "mirrored"),
-        ({"near_first": True}, {"xtf": XtfOptions(port_order="near_first")}, None),
+        ({"near_first": True}, {"xtf": SonarOptions(port_order="near_first")}, None),
         ({"ranges": lambda number: 40.0 if number < 110 else 30.0}, {}, "changes range"),
-        ({"edit": lose_fixes}, {}, "no fix for 40 "),
+        ({"edit": lose_fixes}, {}, "wild fixes: 1 "),
         ({"edit": hold_fixes}, {}, None),
         ({"edit": lose_altitude}, {}, "no altitude for 39 "),
-        ({"edit": fixing(SensorPrimaryAltitude=0)}, {"xtf": XtfOptions(altitude=8)}, None),
+        ({"edit": fixing(SensorPrimaryAltitude=0)}, {"xtf": SonarOptions(altitude=8)}, None),
         ({"edit": fixing(SensorHeading=0)}, {}, "no heading"),
-        ({"edit": fixing(SensorHeading=48)}, {"xtf": XtfOptions(declination=-18)}, None),
-        ({"edit": fixing(SensorHeading=48)}, {"xtf": XtfOptions(heading="course")}, None),
+        ({"edit": fixing(SensorHeading=48)}, {"xtf": SonarOptions(declination=-18)}, None),
+        ({"edit": fixing(SensorHeading=48)}, {"xtf": SonarOptions(heading="course")}, None),
         ({"edit": tow}, {}, "layback of 15.0 m"),
         ({"edit": tow_corrected}, {}, None),
         ({"edit": ship_only}, {}, "layback of 15.0 m"),
@@ -120,12 +124,12 @@ def test_metres_without_positions(tmp_path, recording):
     ("fields", "note"),
     [
         ({"SensorHeading": 48}, "+18 degrees off its course"),
-        ({"SensorPrimaryAltitude": 0}, "slant range is not corrected"),
+        ({"SensorPrimaryAltitude": 0}, "tracked the bottom"),
         ({"CableOut": 50}, "cable out but no layback"),
     ],
 )
 def test_doubts_are_stated(tmp_path, fields, note):
-    assert note in Line(write_xtf(tmp_path / "a.xtf", fixing(**fields))).notes[0]
+    assert note in SonarLine(write_xtf(tmp_path / "a.xtf", fixing(**fields))).notes[0]
 
 
 def test_headings_either_side_of_north(tmp_path):
@@ -150,15 +154,13 @@ def test_map_boxes_find_their_pings(tmp_path):
             run(path, [Annotation("box", np.array([far]), crs=WGS84)], tmp_path)
 
 
-def test_the_waterfall(tmp_path, monkeypatch):
+def test_the_waterfall(tmp_path):
     path = write_xtf(tmp_path / "a.xtf", pings=130, channels=DUAL)
-    picture = Line(path).waterfall()
+    picture = whole(SonarLine(path))
     rows, columns = np.nonzero(picture > 200)
     assert (picture.shape, rows.min(), rows.max()) == ((130, 800), 76, 123)
     assert (columns.min(), columns.max()) == (166, 578)
-    assert not np.ptp(Line(path, options=XtfOptions("low")).waterfall().mean(axis=1)) > 10
-    monkeypatch.setattr(xtf, "TONE_PIXELS", 40 * 800)
-    assert np.array_equal(Line(path).waterfall(), picture)
+    assert not np.ptp(whole(SonarLine(path, options=SonarOptions("low"))).mean(axis=1)) > 10
 
 
 def test_a_single_side(tmp_path):
@@ -170,12 +172,12 @@ def test_damage_costs_only_the_damaged_pings(tmp_path):
     path = write_xtf(tmp_path / "a.xtf", pings=20, dtype="<u2")
     data = bytearray(path.read_bytes())
     path.write_bytes(data[:-100])
-    line = Line(path)
+    line = SonarLine(path)
     assert line.shape == (19, 800)
     assert f"{PING_BYTES - 100:,} bytes" in line.notes[0]
     data[1024 + 5 * PING_BYTES + 10 : 1024 + 5 * PING_BYTES + 14] = bytes(4)  # a length of 0
     path.write_bytes(data)
-    assert Line(path).index.pings["PingNumber"].tolist() == [*range(5), *range(6, 20)]
+    assert (10 * SonarLine(path).pings.seconds).round().tolist() == [*range(5), *range(6, 20)]
 
 
 @pytest.fixture(scope="module")
@@ -200,11 +202,11 @@ def test_any_damage_gives_an_outline_or_a_message(short_line, damage, cut):
         data[position : position + len(noise)] = noise
     path.write_bytes(data[: len(data) - cut])
     try:
-        line = Line(path)
+        line = SonarLine(path)
     except UserError as error:
         assert "a.xtf" in str(error)
         return
-    assert line.waterfall().shape == line.shape
+    assert whole(line).shape == line.shape
     fields = rbsam.segment(path, [0, 0, 50, 1], model(filled))[0].fields
     assert np.isfinite([value for value in fields.values() if isinstance(value, float)]).all()
 
@@ -212,28 +214,28 @@ def test_any_damage_gives_an_outline_or_a_message(short_line, damage, cut):
 def test_an_index_beside_the_file_is_not_unpickled(tmp_path, monkeypatch):
     (tmp_path / "a.pyxtf_idx").write_bytes(pickle.dumps({}))
     monkeypatch.delattr(pickle, "load")
-    assert Line(write_xtf(tmp_path / "a.xtf", pings=5)).shape == (5, 800)
+    assert SonarLine(write_xtf(tmp_path / "a.xtf", pings=5)).shape == (5, 800)
 
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_PINGS", "MAX_SAMPLES", "MAX_CHANNELS"])
 def test_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(packets, limit, 1)
     with pytest.raises(UserError, match=r"a\.xtf.*limit"):
-        Line(write_xtf(tmp_path / "a.xtf", pings=5))
+        SonarLine(write_xtf(tmp_path / "a.xtf", pings=5))
 
 
 @pytest.mark.parametrize(
     ("max_aspect", "shape"), [(5, (120, 120)), (2, (150, 150)), (1, (300, 300))]
 )
 def test_rows_are_stretched_no_more_than_needed(tmp_path, max_aspect, shape):
-    line = Line(write_xtf(tmp_path / "a.xtf"), options=XtfOptions(max_aspect=max_aspect))
+    line = SonarLine(write_xtf(tmp_path / "a.xtf"), options=SonarOptions(max_aspect=max_aspect))
     outline = outline_box(line, np.array([550.0, 80, 570, 120]), bright)
     assert outline.window.height == pytest.approx(120, abs=1)
     assert outline.view.shape == pytest.approx(shape, abs=1)
 
 
 def test_the_scotsman(shared, tmp_path):
-    line = Line(shared / "data/xtf/scotsman-iver2.xtf")
+    line = SonarLine(shared / "data/xtf/scotsman-iver2.xtf")
     assert line.shape == (461, 2048)
     corners = line.placement.to_ground(np.array([(1335.0, 165), (1335, 375)]))
     assert np.hypot(*(corners[1] - corners[0])) == pytest.approx(25, abs=1.5)
@@ -254,7 +256,7 @@ def test_a_contact_near_the_track_stays_on_its_side(tmp_path):
 
 def test_a_frequency_that_was_switched_off_is_not_chosen(tmp_path):
     channels = ((1, 400), (2, 400), (1, 900), (2, 900))
-    assert Line(write_xtf(tmp_path / "a.xtf", channels=channels, packets=[(0, 1)])).shape == (
+    assert SonarLine(write_xtf(tmp_path / "a.xtf", channels=channels, packets=[(0, 1)])).shape == (
         200,
         800,
     )
