@@ -73,7 +73,7 @@ class Sam2ImageModel(Model):
         # The decoder returns all four masks only to the step that would choose one of them, so a
         # shallow copy of it gets a step that keeps them all.
         decoder = copy.copy(self.mask_decoder)
-        decoder._dynamic_multimask_via_stability = Decoded
+        decoder._dynamic_multimask_via_stability = Decoded  # type: ignore[method-assign]
         # Each prompt counts as an image of its own, because it may bring its own earlier mask.
         count = len(sparse)
         logits, quality, *_ = decoder(
@@ -116,19 +116,19 @@ class Sam2ImageModel(Model):
 def sam2_config(backbone: Sam2) -> Sam2Config:
     """Describe a backbone to transformers."""
     widths = [backbone.width * 2**stage for stage in range(len(backbone.stages))]
-    hiera = {
-        "hidden_size": backbone.width,
-        "blocks_per_stage": list(backbone.stages),
-        "embed_dim_per_stage": widths,
-        "num_attention_heads_per_stage": [backbone.heads * w // backbone.width for w in widths],
-        "window_size_per_stage": list(backbone.windows),
-        "global_attention_blocks": list(backbone.global_blocks),
-        "window_positional_embedding_background_size": [backbone.position_side] * 2,
-    }
+    hiera = Sam2HieraDetConfig(
+        hidden_size=backbone.width,
+        blocks_per_stage=list(backbone.stages),
+        embed_dim_per_stage=widths,
+        num_attention_heads_per_stage=[backbone.heads * w // backbone.width for w in widths],
+        window_size_per_stage=list(backbone.windows),
+        global_attention_blocks=list(backbone.global_blocks),
+        window_positional_embedding_background_size=[backbone.position_side] * 2,
+    )
     width = backbone.decoder_width
     return Sam2Config(
         vision_config={
-            "backbone_config": Sam2HieraDetConfig(**hiera),
+            "backbone_config": hiera,
             "backbone_channel_list": widths[::-1],
             "fpn_hidden_size": width,
         },

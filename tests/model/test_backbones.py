@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 from transformers import SamConfig, SamModel
 
-from rbsam.backbones.backbone import as_backbone, backbone_names
+from rbsam.backbones.backbone import Backbone, as_backbone, backbone_names
 from rbsam.backbones.checkpoints import find_checkpoint, known_checkpoints
 from rbsam.backbones.vit import SamVit
 from rbsam.outline import fusion_constants
@@ -23,7 +23,7 @@ GREY = np.random.default_rng(0).integers(256, size=(90, 140), dtype=np.uint8)
 def test_every_backbone_is_built_without_torch(python):
     script = """
 import sys
-from rbsam.backbones.backbone import as_backbone, backbone_names
+from rbsam.backbones.backbone import Backbone, as_backbone, backbone_names
 for name in backbone_names():
     assert as_backbone(name).name == name and as_backbone(name).candidates
 print(sorted({"torch", "transformers"} & set(sys.modules)))
@@ -93,6 +93,13 @@ def test_a_subclass_does_not_share_the_rows_of_its_parent(lab):
     backbones = [parent, child, replace(child, damping=0.25), replace(child, eps=1, name="other")]
     digests = [find_checkpoint(lab.store, backbone).digest for backbone in backbones]
     assert len(set(digests[:3])) == 3 and digests[3] == digests[1]
+
+
+def test_the_key_of_stored_sam2_rows_does_not_drift(tmp_path):
+    """It covers the class's name and fields, so renaming them would orphan users' rows."""
+    (tmp_path / "weights").touch()
+    key = Backbone.identify(as_backbone("sam2_tiny"), Store(tmp_path), tmp_path / "weights")
+    assert key == "f9584ead0892efc449d6d3937dfee12f"
 
 
 def test_the_weights_that_an_earlier_release_met_are_known(tmp_path):
