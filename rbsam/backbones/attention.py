@@ -1,11 +1,11 @@
 """SAM's attention, with the same result as segment-anything's and much less work.
 
-Two things cost the stock code most of its time. It pads the token grid to whole windows before
-the linear layers, and it builds whole attention maps to add the relative-position bias.
-
-That bias is a sum of two terms, one for the key's row and one for its column. So a query needs only
-2 K numbers, here called its offsets, for a window of K x K keys.
+The stock code builds whole attention maps to add the relative-position bias. But that bias is a sum
+of two terms, one for the key's row and one for its column. So in a window of K x K keys, a query
+needs only 2 K numbers, here called its offsets.
 """
+
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -14,11 +14,12 @@ from torch import Tensor
 
 from rbsam.backbones import devices, kernels
 from rbsam.backbones.chunked_attention import ChunkedAttention, key_places
+from rbsam.backbones.windows import attend_in_windows
 
 FUSED_WIDTH_MULTIPLE = 8  # a GPU's fused kernels take heads whose width is a multiple of this
 
 
-def attend_windows(attn: Attention, qkv: Tensor, window: int) -> Tensor:
+def attention(attn: Attention, qkv: Tensor, window: int) -> Tensor:
     """Self-attention between its two linear layers.
 
     Args:
@@ -29,44 +30,12 @@ def attend_windows(attn: Attention, qkv: Tensor, window: int) -> Tensor:
     Returns:
         The heads' outputs side by side, (B, S, S, C).
     """
-    batch, side = qkv.shape[:2]
-    window = window or side
-    heads = attn.num_heads
-    # A padded token is zero, so its key and value are the bias. SAM does not mask them.
-    padding = attn.qkv.bias.view(3, heads, 1, 1, -1).to(qkv.dtype)
+    window = window or qkv.shape[1]
     # (K, K, c): the embedding of each query row and key row, and likewise of the columns.
     rows = get_rel_pos(window, window, attn.rel_pos_h)
     columns = get_rel_pos(window, window, attn.rel_pos_w)
-
-    # The last windows down and across are not full, so the grid has up to four parts, each with
-    # one shape of window.
-    sizes = [size for size in (side // window * window, side % window) if size]
-    out = qkv.new_empty(batch, side, side, qkv.shape[-1] // 3)
-    for top, band in zip((0, sizes[0]), qkv.split(sizes, dim=1)):
-        for left, part in zip((0, sizes[0]), band.split(sizes, dim=2)):
-            q, k, v = (_as_windows(third, window, heads) for third in part.chunk(3, dim=-1))
-            k, v = _padded(k, padding[1], window), _padded(v, padding[2], window)
-            attended = _attend(q.contiguous(), k, v, rows, columns)
-            target = out[:, top : top + part.shape[1], left : left + part.shape[2]]
-            _as_windows(target, window, heads).copy_(attended)
-    return out
-
-
-def _as_windows(grid: Tensor, window: int, heads: int) -> Tensor:
-    """A view (B, m, n, heads, h, w, c) of a grid (B, m h, n w, heads c) of m by n windows."""
-    h, w = min(window, grid.shape[1]), min(window, grid.shape[2])
-    split = grid.unflatten(3, (heads, -1)).unflatten(2, (-1, w)).unflatten(1, (-1, h))
-    return split.permute(0, 1, 3, 5, 2, 4, 6)
-
-
-def _padded(tokens: Tensor, padding: Tensor, window: int) -> Tensor:
-    """Tokens (..., heads, h, w, c), filled up to (..., heads, K, K, c) with `padding`."""
-    *groups, h, w, width = tokens.shape
-    if h == w == window:
-        return tokens.contiguous()
-    padded = padding.expand(*groups, window, window, width).clone()
-    padded[..., :h, :w, :] = tokens
-    return padded
+    attend = partial(_attend, rows=rows, columns=columns)
+    return attend_in_windows(qkv, attn.qkv.bias, attn.num_heads, window, attend)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

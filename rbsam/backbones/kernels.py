@@ -43,7 +43,8 @@ def run_layer(
 
     A layer that has hooks, or is more than an `nn.Linear`, is called as the module that it is.
     """
-    if type(layer) is nn.Linear and not (layer._forward_hooks or layer._forward_pre_hooks):
+    has_hooks = bool(layer._forward_hooks or layer._forward_pre_hooks)
+    if (type(layer) is nn.Linear or type(layer) is FastLinear) and not has_hooks:
         return linear(x, layer.weight, layer.bias, gelu, residual)
     y = F.gelu(layer(x)) if gelu else layer(x)
     return y if residual is None else residual + y
@@ -151,6 +152,7 @@ def _suits_onednn(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.d
         and is_frozen
         and dtype in (torch.float32, torch.bfloat16)
         and weight.numel() >= SMALLEST_WEIGHT
+        and x.numel() * len(weight) >= SMALLEST_PRODUCT
     )
 
 

@@ -10,8 +10,10 @@ from torch import Tensor
 from transformers import Sam2Config, Sam2HieraDetConfig, Sam2Model
 from transformers.models.sam2.modeling_sam2 import Sam2MaskDecoder
 
+from rbsam.backbones import hiera_block
 from rbsam.backbones.backbone import Shape
 from rbsam.backbones.encoder import Embedding, Encoder, Stages
+from rbsam.backbones.kernels import accelerate
 from rbsam.backbones.model import PATCH, Decoded, Model, PromptBatch, resize_logits
 from rbsam.backbones.sam2 import Sam2
 from rbsam.errors import UserError
@@ -36,9 +38,7 @@ class HieraEncoder(Encoder):
 
     def run_block(self, index: int, tokens: Tensor) -> Tensor:
         """Run block `index` once on tokens (B, S, S, C)."""
-        # Under autocast, a stage's first block returns half precision, which all later sums
-        # would keep.
-        return self.hiera.blocks[index](tokens).float()
+        return hiera_block.run_block(self.hiera.blocks[index], tokens)
 
     def run_neck(self, stages: Stages) -> Embedding:
         """Return the terminal map, from the last two stages, and a finer map from each other one.
@@ -60,7 +60,7 @@ class Sam2ImageModel(Model):
         super().__init__(backbone, HieraEncoder(backbone, sam2))
         self.position_embedding = sam2.shared_image_embedding
         self.prompt_encoder = sam2.prompt_encoder
-        self.mask_decoder = sam2.mask_decoder
+        self.mask_decoder = accelerate(sam2.mask_decoder)
 
     def predict_masks(self, embedding: Embedding, prompts: PromptBatch) -> Decoded:
         """Decode four masks for each prompt, from one image and prompts in its input's pixels."""

@@ -9,6 +9,7 @@ from torch import Tensor
 from rbsam.backbones import vit_block
 from rbsam.backbones.backbone import Backbone
 from rbsam.backbones.encoder import Embedding, Encoder, Stages
+from rbsam.backbones.kernels import accelerate
 from rbsam.backbones.model import PATCH, Decoded, Model, PromptBatch
 
 
@@ -46,7 +47,7 @@ class VitModel(Model):
     def __init__(self, backbone: Backbone, sam: Sam) -> None:
         super().__init__(backbone, VitEncoder(sam.image_encoder))
         self.prompt_encoder = sam.prompt_encoder
-        self.mask_decoder = sam.mask_decoder
+        self.mask_decoder = accelerate(sam.mask_decoder)
 
     def predict_masks(self, embedding: Embedding, prompts: PromptBatch) -> Decoded:
         """Decode four masks for each prompt, from one image and prompts in its input's pixels."""

@@ -40,7 +40,7 @@ def use_cpu(monkeypatch):
             stand_in_for_bf16_operators(monkeypatch)
         monkeypatch.setattr(cpu, "best_kernels", lambda: CPUS[name])
         monkeypatch.setattr(kernels, "SMALLEST_WEIGHT", 0)
-        monkeypatch.setattr(kernels, "SMALLEST_PRODUCT", 2**16)
+        monkeypatch.setattr(kernels, "SMALLEST_PRODUCT", 2**14)
         monkeypatch.setattr(chunked_attention, "FUSED_ELEMENTS", 2**17)
         monkeypatch.setattr(chunked_attention, "SEPARATE_ELEMENTS", 2**17)
 
@@ -67,6 +67,24 @@ def stand_in_for_bf16_operators(monkeypatch):
 @pytest.fixture(scope="module")
 def blocks(tiny_weights):
     return load_sam(tiny_weights).image_encoder.blocks
+
+
+@pytest.fixture(scope="module")
+def hiera_blocks():
+    """Windowed, pooling, global, pooling and windowed blocks, whose windows leave a rest."""
+    from transformers import Sam2HieraDetConfig
+    from transformers.models.sam2.modeling_sam2 import Sam2MultiScaleBlock
+
+    config = Sam2HieraDetConfig(
+        embed_dim_per_stage=[16, 32, 64, 128],
+        window_size_per_stage=[8, 14, 7, 7],
+        global_attention_blocks=[2],
+    )
+    config._attn_implementation = "sdpa"
+    torch.manual_seed(0)
+    places = [(0, 0), (1, 0), (1, 1), (2, 0), (2, 1)]  # each block's stage, and its place in it
+    built = [Sam2MultiScaleBlock(config, *place, index) for index, place in enumerate(places)]
+    return nn.ModuleList(built).requires_grad_(False)
 
 
 def noise(*shape, seed=0):
@@ -134,6 +152,20 @@ def test_bf16_is_close_and_its_sums_stay_in_fp32(use_cpu, blocks, name, index, s
     for ours in (inferred, trained):
         assert 1e-4 < relative_error(ours - x, expected[0] - x) < 0.02
     assert relative_error(gradient, expected[1]) < 0.02
+
+
+@pytest.mark.parametrize("name", CPUS)
+@pytest.mark.parametrize(("index", "side"), [(0, 20), (1, 18), (2, 24), (3, 16), (4, 9)])
+def test_a_hiera_block_equals_the_librarys(use_cpu, hiera_blocks, name, index, side):
+    from rbsam.backbones import hiera_block
+
+    use_cpu(name)
+    block, is_half = hiera_blocks[index], CPUS[name].native_bf16
+    x = noise(2, side, side, block.dim)
+    with torch.autocast("cpu", torch.bfloat16, enabled=is_half):
+        ours = hiera_block.run_block(block, x)
+    assert ours.dtype == torch.float32
+    assert relative_error(ours, block(x)) < (0.02 if is_half else 1e-6)
 
 
 def test_emulated_bf16_equals_pytorchs_bf16_kernels(use_cpu):
