@@ -15,6 +15,8 @@ from rbsam.store import Store
 REPO = Path(__file__).parents[1]
 TINY = {"width": 32, "depth": 4}
 
+os.environ["RBSAM_AUTO_BF16"] = "0"  # so that default settings give the same masks on every CPU
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 

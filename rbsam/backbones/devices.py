@@ -1,6 +1,7 @@
 """Which device to run on, and in what precision."""
 
 import ctypes
+import os
 import platform
 import re
 from contextlib import AbstractContextManager
@@ -87,7 +88,7 @@ def choose_precision(asked: str, device: str) -> str:
     Args:
         asked: fp32, fp16 or bf16, which stand for themselves; auto, which is the paper's choice of
             fp16 on CUDA and fp32 elsewhere; or fastest, which is auto but for taking bf16 on a
-            CPU that has it in hardware.
+            CPU that has it in hardware, unless the environment has RBSAM_AUTO_BF16=0.
         device: cuda, mps or cpu.
 
     Returns:
@@ -99,9 +100,8 @@ def choose_precision(asked: str, device: str) -> str:
         raise UserError(f"precision must be one of auto, fastest, fp32, fp16, bf16; got {asked}.")
     if device == "cuda":
         return "fp16"
-    if asked == "fastest" and device == "cpu" and cpu.best_kernels().native_bf16:
-        return "bf16"
-    return "fp32"
+    wants_bf16 = asked == "fastest" and device == "cpu" and os.getenv("RBSAM_AUTO_BF16") != "0"
+    return "bf16" if wants_bf16 and cpu.best_kernels().native_bf16 else "fp32"
 
 
 def autocast(device: str, precision: str) -> AbstractContextManager[Any]:

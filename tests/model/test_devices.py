@@ -58,6 +58,8 @@ def test_only_mps_must_be_driven_from_one_thread():
 @pytest.mark.parametrize(("native", "fastest"), [(False, "fp32"), (True, "bf16")])
 def test_only_fastest_means_bf16(monkeypatch, tiny_as_vit_b, native, fastest):
     monkeypatch.setattr(cpu, "best_kernels", lambda: CpuKernels(native_bf16=native))
+    assert choose_precision("fastest", "cpu") == "fp32"
+    monkeypatch.delenv("RBSAM_AUTO_BF16")
     devices = ("cpu", "cuda", "mps")
     assert [choose_precision("auto", device) for device in devices] == ["fp32", "fp16", "fp32"]
     assert [choose_precision("fastest", device) for device in devices] == [fastest, "fp16", "fp32"]
@@ -90,6 +92,7 @@ def test_the_kernels_follow_from_the_cpu(monkeypatch, vectors, features, expecte
 
 def test_selection_takes_bf16_only_if_fast_or_asked(monkeypatch, tiny_as_vit_b, tmp_path):
     monkeypatch.setattr(cpu, "best_kernels", lambda: CpuKernels(native_bf16=True))
+    monkeypatch.delenv("RBSAM_AUTO_BF16")
     used = []
 
     def recorded(device, precision):
