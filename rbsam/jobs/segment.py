@@ -49,6 +49,7 @@ def run(run: Run) -> Result:
         run = stopped_run(run, record)
         if record["complete"]:
             run.say("This run is complete already, and is left as it is.")
+            run.fail_if(record["failures"], has_results=True)
             return {key: record[key] for key in ("model", "targets", "empty")}
     cfg, resumes = run.cfg, bool(run.cfg.resume)
     repeats = named_repeats(cfg)

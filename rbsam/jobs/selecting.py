@@ -16,7 +16,7 @@ from rbsam.report.heatmap import heat_map
 from rbsam.report.overlays import contact_sheet
 from rbsam.report.terminal import text_table
 from rbsam.tables import Components
-from rbsam.writing import write_json
+from rbsam.writing import atomic_write, write_json
 
 FORMAT_VERSION = 1  # of selection.json and the tables beside it
 NAMES_SHOWN = 5
@@ -102,7 +102,8 @@ def _write(run: Run, lab: Lab, dataset: Dataset, choice: Choice) -> None:
     )
     write_csv(run.folder / "components.csv", Components.COLUMNS, table.rows())
     title = f"GTEE image scores: {dataset.name}"
-    heat_map(selection, title).savefig(run.folder / "heatmap.png", pil_kwargs={"compress_level": 1})
+    with atomic_write(run.folder / "heatmap.png") as scratch:
+        heat_map(selection, title).savefig(scratch, format="png", pil_kwargs={"compress_level": 1})
     if choice.structures:
         kept = {sample.name for sample in choice.samples}
         ranked = sorted(choice.structures.items(), key=lambda pair: -pair[1])

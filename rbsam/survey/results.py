@@ -53,7 +53,8 @@ class ResultFolder(AbstractContextManager):
 
     `add` puts a target's overlay, its journal line and its row of targets.csv on disk at once. The
     end of the `with` block, however it comes, writes the masks that are due and all three tables.
-    The journal is deleted only when every box has its result.
+    The journal is deleted only when every box has its result. A new run that a `UserError` ends
+    before its first target leaves nothing behind.
 
     Attributes:
         record: The contents of segment.json.
@@ -81,6 +82,7 @@ class ResultFolder(AbstractContextManager):
         paths = [tile.file.path for source in sources for tile in all_files(source)]
         self._stems = output_names(paths, inputs.root)
         self._headers, self._uncovered = headers, uncovered
+        self._is_new = False
         self.record: dict[str, Any] = {"format_version": exports.FORMAT_VERSION, "complete": False}
         self.finished: dict[tuple[str, int | None], Target] = {}
         # The targets whose masks are still to be written, in the pixels of their sources.
@@ -89,6 +91,7 @@ class ResultFolder(AbstractContextManager):
     def start(self, **facts: Any) -> None:
         """Begin a new run, unless that would overwrite anything. `facts` go to segment.json."""
         refuse_taken(self.folder)
+        self._is_new = True
         self.note(**facts)
         self._rewrite_progress()
 
@@ -99,7 +102,13 @@ class ResultFolder(AbstractContextManager):
             raise UserError(f"resume: the run in {self.folder} is complete.")
         earlier = self.record["digests"]
         for what in [*earlier, *digests]:
-            if digests.get(what) != earlier.get(what):
+            if what not in earlier or what not in digests:
+                change = "is no longer" if what in earlier else "was not"
+                raise UserError(
+                    f"resume: {what} {change} part of the run in {self.folder}. "
+                    "Restore the inputs and the boxes, or start a new run."
+                )
+            if digests[what] != earlier[what]:
                 raise UserError(
                     f"resume: {what} has changed since the run in {self.folder} began. "
                     "Restore it, or start a new run."
@@ -137,7 +146,11 @@ class ResultFolder(AbstractContextManager):
             write_mask(self.folder / MASKS / name, file, targets)
         self._unpainted.pop(source, None)
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, UserError) and self._is_new and not self.finished:
+            for name in (JOURNAL, exports.CSV, RECORD):  # the mended command may use this folder
+                (self.folder / name).unlink()
+            return
         targets = self._targets()
         exports.write_tables(self.folder, targets, self._headers)
         for source in list(self._unpainted):

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from tqdm import tqdm
 
-from rbsam.data.boxes.annotation import PIXELS, Annotation
-from rbsam.data.boxes.files import inline_box, parse_boxes_crs, read_boxes
+from rbsam.data.boxes.annotation import Annotation
+from rbsam.data.boxes.files import parse_boxes_crs
 from rbsam.data.files import user_path
 from rbsam.data.images import MAX_PIXELS
 from rbsam.data.source import Source, Window
@@ -21,6 +21,7 @@ from rbsam.errors import UserError
 from rbsam.outline import window as windows
 from rbsam.survey.digests import plan_digests
 from rbsam.survey.exports import free_headers
+from rbsam.survey.given_boxes import as_annotations
 from rbsam.survey.input_files import InputFiles, input_options
 from rbsam.survey.outputs import draw_overlay
 from rbsam.survey.plan import MIN_SCORE, POINT_SIZE, PlacedBox, Plan, make_plan
@@ -138,7 +139,7 @@ class Survey(AbstractContextManager):
             min_score: Boxes with a lower score are left out, and counted in the plan's notes.
         """
         crs = parse_boxes_crs(boxes_crs)
-        annotations = _as_annotations(boxes, crs)
+        annotations = as_annotations(boxes, crs)
         if image is not None:
             annotations = [replace(box, image=box.image or image) for box in annotations]
         if not annotations:
@@ -282,29 +283,3 @@ class Survey(AbstractContextManager):
             on_source = target.shifted(home.window.left, home.window.top)
             results.add(target, draw_overlay(on_source, outline.window, outline.view))
         return target
-
-
-def _as_annotations(boxes: Any, crs: Any) -> list[Annotation]:
-    if isinstance(boxes, str | os.PathLike):
-        return read_boxes(user_path(boxes), crs)
-    if isinstance(boxes, Sequence) and all(isinstance(box, Annotation) for box in boxes):
-        return list(boxes)
-    try:
-        rows = np.atleast_2d(np.asarray(boxes, float))
-    except (TypeError, ValueError) as error:
-        raise UserError(f"boxes must be a path, or numbers of shape (N, 4): {error}") from error
-    if rows.size == 0:
-        return []
-    are_contacts = crs not in (None, PIXELS) and rows.shape[1] == 2
-    if rows.ndim > 2 or not (rows.shape[1] == 4 or are_contacts):
-        raise UserError(f"boxes must have shape (4,) or (N, 4); got {np.shape(boxes)}.")
-    annotations = []
-    for number, row in enumerate(rows, 1):
-        origin = f"Box {number}, {row.tolist()},"
-        if not np.isfinite(row).all():
-            raise UserError(f"{origin} has a coordinate that is not a number.")
-        if are_contacts:
-            annotations.append(Annotation(origin, row[None], crs=crs))
-        else:
-            annotations.append(replace(inline_box(row, crs), origin=origin))
-    return annotations

@@ -103,6 +103,11 @@ def test_a_run_resumes_from_another_working_folder_and_only_once(stop, rbsam, mo
     assert (folder / "targets.csv").read_text() == "edited"
 
 
+def test_a_refused_run_leaves_its_folder_free(refusal, command, tmp_path):
+    assert "absent" in refusal(*command, "adapter=absent")
+    assert {path.name for path in (tmp_path / "run0").iterdir()} <= {".hydra", "segment.log"}
+
+
 def test_changes_are_refused_by_name(stop, refusal, tmp_path):
     folder = stop()
     resume, before = ["segment", f"resume={folder}"], results(folder)[0]
