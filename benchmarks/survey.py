@@ -7,6 +7,7 @@ Both files hold the same simulated pixels; the rest of the mosaic is no-data and
 
 import argparse
 import json
+import shutil
 import statistics
 import tempfile
 from pathlib import Path
@@ -45,6 +46,7 @@ def write_geotiff(path: Path, side: int, offset: int) -> None:
 def measure(path: Path, settings: list[str]) -> tuple[float, float]:
     """Seconds and peak GB of one whole command, start-up included."""
     command = ["-m", "rbsam", "segment", f"input={path}", "boxes_crs=EPSG:32619", f"box={BOX}"]
+    shutil.rmtree(path.with_suffix(""), ignore_errors=True)  # the previous round's results
     return in_new_process([*command, f"hydra.run.dir={path.with_suffix('')}", *settings])
 
 

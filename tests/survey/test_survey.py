@@ -159,6 +159,7 @@ def test_segment_takes_the_input_settings():
     for settings in (
         {"pixel_size": 0},
         {"xtf": {"laybak": 5}},
+        {"xtf": {"frequency": 400}},
         {"input_crs": "utm"},
         {"polarity": "dark"},
     ):
