@@ -23,14 +23,14 @@ CLUTTER_FOLDERS = {"__macosx", "@eadir", "$recycle.bin"}
 
 # A run marks its folder with .hydra. That folder may be the user's own, with inputs in it.
 RUN_MARK = ".hydra"
-OWN_RUN_FOLDER = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d{6}")  # as conf/runs.yaml names it
+# The name that a run gives to a folder of its own.
+OWN_RUN_FOLDER = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d{6}")
 RESULTS = re.compile(
     r"overlays|figures|tables|predictions|wandb|tensorboard|(heatmap|reference)\.png|targets\.csv"
     r"|outlines\.\w+|(segment|selection|metrics|report)\.json"
 )
-WATERFALL = re.compile(
-    r"(.+?)(\.xtf)?(_from_ping_\d+)?\.png", re.IGNORECASE
-)  # of the line in group 1
+# The picture of a line, or of a part of it. The first group is the line's stem.
+WATERFALL = re.compile(r"(.+?)(\.xtf)?(_from_ping_\d+)?\.png", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 

@@ -56,7 +56,7 @@ def folder_samples(
 
     base = root.parent if root.is_file() else root
     names = {path: _below(base, path) for path in list_files(root, SUFFIXES)}
-    names, mask_names = _images_and_masks(names)
+    names, mask_names = _images_and_masks(base, names)
     if root.is_dir():
         mask_names |= _masks_beside(root)
     masks = _by_pairing_key(mask_names)
@@ -110,12 +110,11 @@ def _part(name: PurePosixPath) -> str | None:
     return None
 
 
-def _images_and_masks(names: Names) -> tuple[Names, Names]:
+def _images_and_masks(root: Path, names: Names) -> tuple[Names, Names]:
     """Tell images from masks. Other pictures beside images/ and masks/ are neither."""
     folders = {folder for name in names.values() for folder in name.parents[:-1]}
     with_images = {folder.parent for folder in folders if IMAGE_FOLDER.fullmatch(folder.name)}
-    with_masks = {folder.parent for folder in folders if MASK_FOLDER.fullmatch(folder.name)}
-    labelled_sets = with_images & with_masks
+    labelled_sets = {folder for folder in with_images if _has_mask_folder(root / folder)}
     named_as_masks = masks_among(names)
     images, masks = {}, {}
     for path, name in names.items():
@@ -132,14 +131,20 @@ def _images_and_masks(names: Names) -> tuple[Names, Names]:
     return images, masks
 
 
+def _has_mask_folder(folder: Path) -> bool:
+    return any(MASK_FOLDER.fullmatch(path.name) and path.is_dir() for path in folder.iterdir())
+
+
 def _masks_beside(root: Path) -> Names:
     """The masks in the folders beside `root`, if it is the image folder itself."""
     root = root.resolve()
     own = IMAGE_FOLDER.fullmatch(root.name)
+    if not own:
+        return {}
     masks = {}
-    for folder in sorted(root.parent.iterdir()) if own else []:
+    for folder in sorted(root.parent.iterdir()):
         other = MASK_FOLDER.fullmatch(folder.name)
-        if own and other and other[1] == own[1]:  # train_images goes with train_masks
+        if other and other[1] == own[1]:  # train_images goes with train_masks
             masks |= {path: _below(folder, path) for path in walk(folder, IMAGE_SUFFIXES)}
     return masks
 

@@ -9,8 +9,10 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 
 import numpy as np
+import pyproj
 import shapely
 from affine import Affine
 
@@ -125,8 +127,14 @@ def _grid_kind(raster: Raster, transform: Affine) -> Hashable:
     """What the tiles of one mosaic have in common. Their pixel sizes may differ by rounding."""
     steps = transform.a, transform.b, transform.d, transform.e
     decimals = 7 - math.floor(math.log10(max(map(abs, steps))) + 0.01)
-    crs = raster.crs.srs if raster.crs else None
+    crs = _crs_name(raster.crs.srs) if raster.crs else None
     return crs, raster.stored_type, tuple(round(step, decimals) for step in steps)
+
+
+@lru_cache(maxsize=64)
+def _crs_name(text: str) -> Hashable:
+    """One name for the spellings of a CRS, if an authority such as EPSG lists it."""
+    return pyproj.CRS(text).to_authority() or text
 
 
 def _windows_on_one_grid(rasters: Sequence[Raster]) -> dict[Raster, Window]:
@@ -164,6 +172,7 @@ def _neighbours_and_rivals(
     rectangles = [_rectangle(window) for window in windows.values()]
     neighbours, rivals = [], defaultdict(set)
     matches: Counter[Hashable] = Counter()
+    mismatched = set()
     for i, j in sorted(shapely.STRtree(rectangles).query(rectangles).T.tolist()):
         if i >= j:
             continue
@@ -175,7 +184,7 @@ def _neighbours_and_rivals(
         kind = overlap[2:], first.path.parent, second.path.parent
         smaller_area = min(math.prod(first.shape), math.prod(second.shape))
         is_slight = overlap.height * overlap.width <= MOST_OVERLAP * smaller_area
-        if is_slight and matches[kind] >= TRUSTED_AFTER:
+        if is_slight and matches[kind] >= TRUSTED_AFTER and kind not in mismatched:
             neighbours.append((first, second))
         elif is_slight and _hold_same_pixels(first, second, overlap, windows):
             neighbours.append((first, second))
@@ -184,7 +193,7 @@ def _neighbours_and_rivals(
             rivals[first].add(second)
             rivals[second].add(first)
             if is_slight:
-                matches[kind] = -(len(tiles) ** 2)  # overlaps of this kind are never trusted again
+                mismatched.add(kind)
     return neighbours, rivals
 
 
