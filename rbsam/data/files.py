@@ -99,7 +99,8 @@ def walk(root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = N
         suffixes: The endings of the wanted files, in lower case.
         skip: The names of folders to leave out.
     """
-    found, visited, run_folders, line_stems = [], set(), set(), set()
+    found, visited, run_folders = [], set(), set()
+    line_stems: set[str] = set()
     for folder, folders, files in os.walk(root, followlinks=True):
         here = Path(folder)
         real = here.resolve()

@@ -141,7 +141,7 @@ def _masks_beside(root: Path) -> Names:
     own = IMAGE_FOLDER.fullmatch(root.name)
     if not own:
         return {}
-    masks = {}
+    masks: Names = {}
     for folder in sorted(root.parent.iterdir()):
         other = MASK_FOLDER.fullmatch(folder.name)
         if other and other[1] == own[1]:  # train_images goes with train_masks

@@ -1,6 +1,7 @@
 """The one rule that turns the values of any picture into 8-bit grey. docs/pictures.md states it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -86,7 +87,7 @@ def echo_values(pixels: np.ndarray, band: int | None = None) -> np.ma.MaskedArra
     data = np.atleast_3d(data)
     channels = data.shape[2]
     check_band(band, channels, "The image")
-    missing = np.ma.getmask(pixels)
+    missing: Any = np.ma.getmask(pixels)  # a single False if nothing is masked
     if missing.ndim == 3:
         missing = missing.all(axis=2)
     if channels in (2, 4):

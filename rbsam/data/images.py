@@ -173,8 +173,9 @@ def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
     if image.format == "PNG":
         return ";16" in str(image.tile[0].args)
     if image.format == "PPM" and image.tile[0].codec_name == "ppm":
-        _, largest_value = image.tile[0].args  # type: ignore[misc]
-        return int(largest_value) > 255
+        decoder: Any = image.tile[0]
+        _, largest_value = decoder.args
+        return largest_value > 255
     return False
 
 

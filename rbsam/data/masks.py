@@ -151,7 +151,8 @@ def _looks_blurred(strength: np.ndarray) -> bool:
     # An area has pixels that equal their neighbours both to the right and below.
     inner = strength[:-1, :-1]
     is_flat = (inner == strength[:-1, 1:]) & (inner == strength[1:, :-1])
-    return np.count_nonzero(is_flat & is_faint[:-1, :-1]) < 0.4 * np.count_nonzero(is_faint)
+    in_areas = np.count_nonzero(is_flat & is_faint[:-1, :-1])
+    return bool(in_areas < 0.4 * np.count_nonzero(is_faint))
 
 
 def _sharpen(luminance: np.ndarray, strength: np.ndarray) -> np.ndarray:

@@ -70,7 +70,8 @@ class Mosaic(ValueSource):
 
     def values(self, window: Window, shape: Shape) -> np.ma.MaskedArray:
         scale = np.array(shape) / (window.height, window.width)
-        joined = np.ma.MaskedArray(np.zeros(shape, np.uint8), True)
+        joined = np.zeros(shape, np.uint8)  # until the first tile tells the type
+        is_missing = np.ones(shape, bool)
         for number in self._numbers_in(window):
             tile_window = self.files[number].window
             part = tile_window.overlap(window)
@@ -85,7 +86,8 @@ class Mosaic(ValueSource):
             joined = joined.astype(np.promote_types(joined.dtype, values.dtype), copy=False)
             has_values = ~np.ma.getmaskarray(values)
             joined[top:bottom, left:right][has_values] = values.data[has_values]
-        return joined
+            is_missing[top:bottom, left:right] &= ~has_values
+        return np.ma.MaskedArray(joined, is_missing)
 
     def _numbers_in(self, window: Window) -> list[int]:
         near = sorted(self._index.query(_rectangle(window)).tolist())
