@@ -29,7 +29,7 @@ class Spellings:
         tidy = " ".join(unicodedata.normalize("NFKC", visible).split())
         # A space between digits still counts: "1 11" is not "11 1".
         key = re.sub(r"(?<!\d) | (?!\d)", "", tidy.casefold())
-        return self._first.setdefault((kind, key), tidy)
+        return self._first.setdefault((kind, key), " ".join(name.split()) if key else "")
 
 
 def sites_from_table(table: Path) -> Describe:
