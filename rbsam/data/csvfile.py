@@ -15,6 +15,7 @@ DELIMITERS = ",;\t| "
 MAX_BYTES = 100_000_000
 MAX_TITLE_ROWS = 1000  # the header is looked for among so many rows
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+NUMBER = re.compile(r"[-+\d.,\s]*\d|.*\d°.*")
 
 HeaderTest = Callable[[list[str]], bool]
 
@@ -124,11 +125,11 @@ def _has_open_quote(lines: list[str], delimiter: str, width: int) -> bool:
     except csv.Error:
         return True
     # A later quote, such as an inch mark, may have closed it. Then a cell holds whole rows.
-    for cell in cells:
+    for column, cell in enumerate(cells):
         for line in cell.splitlines()[1:]:
             parts = line.split(delimiter)
-            has_number = any(re.fullmatch(r"[-+\d.,\s]*\d|.*\d°.*", part) for part in parts)
-            if len(parts) >= width and has_number:
+            numbers = sum(bool(NUMBER.fullmatch(part)) for part in parts)
+            if (len(parts) >= width and numbers) or (len(parts) > column and numbers > 1):
                 return True
     return False
 

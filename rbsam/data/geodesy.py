@@ -23,7 +23,7 @@ def parse_crs(text: object, origin: str) -> pyproj.CRS:
 
 
 def reproject(points: np.ndarray, source: pyproj.CRS, target: pyproj.CRS) -> np.ndarray:
-    """The points in another CRS; infinite where it does not reach."""
+    """(N, 2) points of the `source` CRS in the `target` CRS; infinite where that does not reach."""
     return np.column_stack(_transformer(source, target).transform(*points.T.tolist()))
 
 
@@ -33,20 +33,20 @@ def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
 
 
 def to_metres(lonlat: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """Metres east and north of a nearby origin, free of any projection's scale and tilt."""
+    """(N, 2) metres east and north of a nearby (2,) origin, free of any projection's distortion."""
     azimuth, _, distance = ELLIPSOID.inv(*np.broadcast_to(origin, lonlat.shape).T, *lonlat.T)
     return distance[:, None] * direction(azimuth)
 
 
 def from_metres(metres: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """The inverse of `to_metres`."""
+    """(N, 2) longitudes and latitudes: the inverse of `to_metres`."""
     lon, lat = np.broadcast_to(origin, metres.shape).T.tolist()
     ends = ELLIPSOID.fwd(lon, lat, bearing(metres).tolist(), np.hypot(*metres.T).tolist())
     return np.column_stack(ends[:2])
 
 
 def direction(degrees: np.ndarray) -> np.ndarray:
-    """Unit vectors for bearings, which run clockwise from north."""
+    """(..., 2) unit vectors, east and north, for bearings, which run clockwise from north."""
     return np.stack([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))], axis=-1)
 
 

@@ -69,6 +69,10 @@ def edges(annotation):
         "Location,Rimouski\nCoordinates,WGS 84\nname,lat,lon\nS,48.44572,-68.82806",
         "Location,Rimouski\nname,position\nS,48.44572 -68.82806",
         "name,location\nS,48.44572 -68.82806",
+        "name,Lat (D M S),Long (D M S)\nS,48 26 44.6,-68 49 41",
+        "name,Lat D,Lat M,Lat S,Lon D,Lon M,Lon S\nS,48,26,44.6,-68,49,41",
+        "name,Latitude,Minutes,Longitude,Minutes\nS,48.0,26.743,-68.0,49.684",
+        "name,Latitude,,,Longitude,,\nS,48,26.743,N,68,49.684,W",
         "name lat lon\nS  48.44572  -68.82806",
     ],
 )
@@ -98,6 +102,8 @@ def test_the_sign_covers_the_minutes(degrees, thousandths, form):
         ("lat (DDM),lon (DDM)\n48.26743,-68.49684", "has no minutes"),
         ("name,lat,lon\nA,48.4,\n", "line 2: lon=''"),
         ("name,lat,lon\nA,48.4,-68.8\nB;48.5;-68.9\n", "line 3.* another delimiter"),
+        ('name,lon,lat,notes,more\nA,1,2,"long\nB,1,2,6"\n', "line 2 opens a quote"),
+        ("lat,lat_min,lat_sec,lon\n48,1,30,5\n48,,30,5", "line 3: a part of the latitude is empty"),
         ("easting,northing\n512050,5364962", "set boxes_crs="),
         ('name,lon,lat,notes\nA,1,2,"12 m long\nB,1,2,ok\n', "line 2 opens a quote"),
         ('name,lon,lat,notes\nA,1,2,"long\nB,1,2,ok\nC,1,2,pipe of 6"\n', "line 2 opens a quote"),
@@ -161,7 +167,7 @@ def test_a_negative_number_is_written_as_it_was_read(tmp_path):
 
 
 def test_no_row_is_dropped_on_a_guess(read):
-    rows = "A,1,2,good\nB,3,4,average\nC,,,\nD,n/a,n/a,lost\nMean,5,7,\nTotal,9,9,Average\n"
+    rows = "A,1,2,good\nB,3,4,average\nC\nD,n/a,n/a,lost\nMean,5,7,\nTotal,9,9,Average\n"
     contacts = read(f"name,lon,lat,quality\n{rows}")
     assert [contact.name for contact in contacts] == ["A", "B", "C", "D", "Mean", "Total"]
     assert [contact.lonlat() for contact in contacts[1:4]] == [(3, 4), None, None]

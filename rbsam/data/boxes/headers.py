@@ -10,7 +10,7 @@ METRES_PER_UNIT = {
     **dict.fromkeys(("usft", "ftus"), 1200 / 3937),
     "km": 1000.0,
 }
-DEGREE_UNITS = {"deg", "degree", "degrees", "dd", "ddd", "dec", "decimal", "decdeg"}
+DEGREE_UNITS = {"deg", "degree", "degrees", "d", "dd", "ddd", "dec", "decimal", "decdeg"}
 MINUTE_UNITS = {"dm", "ddm", "dmm", "dms", "ddmm", "dddmm", "ddmmss", "dddmmss", "nmea"}
 RADIAN_UNITS = {"rad", "radians"}
 UNITS = {*METRES_PER_UNIT, *DEGREE_UNITS, *MINUTE_UNITS, *RADIAN_UNITS, "px", "pixel", "pixels"}
@@ -59,8 +59,9 @@ def parse_header(text: str) -> Header:
         words = essential
     letters = set()
     if words[:1] in (["lat"], ["lon"]):
-        if "mm" in remarks or {"deg", "min"} <= set(remarks):  # (dd mm.mmm), (deg min)
-            units.add("ddm")
+        if "mm" in words + remarks or {"deg", "min"} <= set(remarks) or {"d", "m"} <= set(remarks):
+            units.add("ddm")  # (dd mm.mmm), (deg min), (d m s)
+            words, remarks = words[:1], [word for word in remarks if word != "s"]
         elif remarks in (["min"], ["minutes"], ["sec"], ["seconds"]):
             words += remarks
         letters = {COMPASS[word] for word in words + remarks if word in COMPASS}

@@ -55,6 +55,7 @@ LAYOUTS = [
     ("centre and size", "xc yc w h"),
     ("point", "x y"),
     ("point", "east north"),
+    ("point", "e n"),
     *(("geometry", key) for key in ("wkt", "geometry")),
     *(("position", key) for key in ("latlon", "latlong", "lonlat", "position", "pos")),
     *(("position", key) for key in PLACE_KEYS),
@@ -140,7 +141,7 @@ class PointReader:
             return parse_crs(header.crs_name, text)
         if self.layout.is_in_degrees:
             return WGS84
-        if header.key.startswith(("east", "west")) or header.units & METRES_PER_UNIT.keys():
+        if header.key.startswith(("e", "west")) or header.units & METRES_PER_UNIT.keys():
             raise ValueError(f"{text} is a map coordinate, so set boxes_crs=, such as EPSG:32619.")
         return None
 
@@ -157,24 +158,50 @@ class PointReader:
 
     def _further_columns(self, axis: Axis) -> list[int]:
         """The columns of an axis's minutes, seconds and hemisphere, where it has its own."""
-        keys = [parse_header(text).key for text in self.table.header]
-        prefix = axis.name[:3]
+        columns = [self.layout.columns[0 if axis is LONGITUDE else 1]]
+        for unit in ("m|mins?|minutes", "s|secs?|seconds"):
+            columns += self._finer_columns(axis, unit, columns[-1])[:1]
+        letters = [
+            word for word, letter in COMPASS.items() if letter in (axis.positive, axis.negative)
+        ]
+        for column, text in enumerate(self.table.header):
+            is_named_so = HEMISPHERE_HEADER.fullmatch(parse_header(text).key)
+            if is_named_so and self._all_cells_match(column, "|".join(letters)):
+                return [*columns[1:], column]
+        return columns[1:]
+
+    def _finer_columns(self, axis: Axis, unit: str, previous: int) -> list[int]:
+        """The columns whose header names this axis and unit, such as lat_min.
+
+        Numbers that follow the whole numbers of `previous` need only the unit, or no header at all.
+        """
         columns = []
-        for endings in (("min", "minutes"), ("sec", "seconds")):
-            matching = [keys.index(prefix + end) for end in endings if prefix + end in keys]
-            columns += matching[:1]
-        letters = {axis.positive, axis.negative}
-        for column, key in enumerate(keys):
-            if HEMISPHERE_HEADER.fullmatch(key):
-                cells = {row.cells[column].casefold() for row in self.table.rows} - {""}
-                if cells and {COMPASS.get(cell) for cell in cells} <= letters:
-                    return [*columns, column]
+        for column, text in enumerate(self.table.header):
+            letters = re.sub(r"[\W_]", "", text.casefold())
+            is_named = re.fullmatch(f"({axis.name}|{axis.name[:3]}g?)({unit})", letters)
+            goes_on = (
+                column == previous + 1
+                and re.fullmatch(f"({unit})?", letters)
+                and self._all_cells_match(previous, r"\D*\d+([.,]0+)?\D*")
+                and self._all_cells_match(column, r"[\d.,]+\D*")
+            )
+            if (is_named and column != previous) or goes_on:
+                columns.append(column)
         return columns
+
+    def _all_cells_match(self, column: int, pattern: str) -> bool:
+        """Whether a column has values, and each of them matches."""
+        cells = {row.cells[column] for row in self.table.rows if self.has_position(row.cells)} - {
+            ""
+        }
+        return bool(cells) and all(re.fullmatch(pattern, cell, re.IGNORECASE) for cell in cells)
 
     def _coordinate(self, cells: list[str], column: int, axis: Axis) -> float:
         header = parse_header(self.table.header[column])
         if self.is_geographic and not header.units & RADIAN_UNITS:
             parts = [cells[number] for number in (column, *self.further_columns[axis])]
+            if not all(parts[:-1]) and re.search(r"\d", "".join(parts[parts.index("") :])):
+                raise ValueError(f"a part of the {axis.name} is empty.")
             has_minutes = bool(header.units & MINUTE_UNITS)
             as_degrees = partial(
                 numerals.parse_degrees,

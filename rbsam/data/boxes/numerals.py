@@ -78,6 +78,7 @@ def parse_degrees(cell: str, axis: Axis, hemisphere: str = "", has_minutes: bool
     text = re.sub("[A-Z]", " ", text).strip()
     has_minus = text.startswith("-")
     parts = re.split(r"[\s:-]+", text.lstrip("+- "))
+    parts[:-1] = [re.sub(r"\.0+$", "", part) for part in parts[:-1]]
     are_numbers = all(part.isdecimal() for part in parts[:-1])
     are_numbers = are_numbers and bool(re.fullmatch(r"\d+\.?\d*|\.\d+", parts[-1]))
     if not are_numbers or len(parts) > 3 or len(letters) > 1:
@@ -94,7 +95,7 @@ def parse_degrees(cell: str, axis: Axis, hemisphere: str = "", has_minutes: bool
     degrees = sum(value / 60**place for place, value in enumerate(values))
     if degrees > axis.limit:
         raise ValueError(
-            f"is beyond {axis.limit:g} degrees. Are the axes swapped, or does it need boxes_crs="
+            f"is beyond {axis.limit:g} degrees: the axes may be swapped, or boxes_crs= missing"
         )
     is_negative = has_minus or (letters[0] if letters else hemisphere) == axis.negative
     return -degrees if is_negative else degrees

@@ -12,7 +12,7 @@ from rbsam.data.boxes.numerals import parse_score
 NAME_KEYS = (
     *("name", "contactname", "targetname", "wreckname", "label", "labelname"),
     *("contact", "contactid", "contactno", "contactnumber", "contactref"),
-    *("target", "targetid", "targetno", "targetnumber", "waypoint", "wreck", "title"),
+    *("target", "targetid", "targetno", "targetnumber", "waypoint", "wreck", "object", "title"),
     *("classname", "class", "category", "id"),
 )
 IMAGE_KEYS = (

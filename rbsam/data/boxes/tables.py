@@ -120,14 +120,15 @@ def _is_remark(row: Row, header: list[str], layout: Layout) -> bool:
     if len(filled) > 1:
         return False
     column = filled[0]
-    if row.cells[column].startswith("#") and not row.cells[column][1:].isdecimal():
+    if row.cells[column].startswith("# "):
         return True
     if len(NUMBER_AS_CELL.findall(row.cells[column])) >= max(len(layout.columns), 2):
         raise ValueError(f"line {row.line} seems to use another delimiter than the header")
     if column in layout.columns:
         has_word = re.search(r"[^\W\d]{3}", row.cells[column]) is not None
         return has_word and len(layout.columns) > 1
-    return row.is_one_cell or parse_header(header[column]).key not in NAME_KEYS
+    is_sentence = row.is_one_cell and len(row.cells[column].split()) > 2
+    return is_sentence or parse_header(header[column]).key not in NAME_KEYS
 
 
 def _sums_up(last: Row, others: list[Row], layout: Layout) -> bool:
