@@ -1,32 +1,19 @@
 """Puts every box on its input, in pixels, before any long work starts."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from rbsam.data.boxes.annotation import Annotation
-from rbsam.data.source import InputFile, Shape, Source, Window
+from rbsam.data.source import Source
 from rbsam.errors import UserError
-from rbsam.sonar.parts import part_height
 from rbsam.survey.footprints import is_on_map, locate_on_map
 from rbsam.survey.input_files import InputFiles
 from rbsam.survey.matching import Match, match_annotations
+from rbsam.survey.placing import PlacedBox, place_map_box, place_pixel_box
 
 POINT_SIZE = 30.0  # metres
 MIN_SCORE = 0.25
-ROUNDING = 0.5  # pixels: a box that passes an edge by less than this only touches it
-
-
-@dataclass(frozen=True, eq=False)
-class PlacedBox:
-    """An annotation as a box in the pixels of one input."""
-
-    annotation: Annotation
-    box: np.ndarray  # (4,) the edges x_min, y_min, x_max, y_max, cut to the input
-    is_clipped: bool  # whether it ran past the input
 
 
 @dataclass
@@ -73,12 +60,12 @@ def make_plan(
             if not match.is_any:
                 named = [files[path].source for path in match.paths if path in files]
                 views = {source: pixels for source, pixels in views.items() if source in named}
-            placed = _place_map_box(annotation, views)
+            placed = place_map_box(annotation, views)
         elif annotation.has_position:
             if match.paths[0] not in files:
                 continue  # its input is named among the failures
             file = files[match.paths[0]]
-            placed = {file.source: _place_pixel_box(annotation, file, match.first_ping)}
+            placed = {file.source: place_pixel_box(annotation, file, match.first_ping)}
         for source, box in placed.items():
             boxes[source].append(box)
         if not placed:
@@ -169,70 +156,6 @@ def _wanted_paths(matches: dict[Annotation, Match], paths: list[Path]) -> set[Pa
     return wanted
 
 
-def _place_pixel_box(annotation: Annotation, file: InputFile, first_ping: int | None) -> PlacedBox:
-    """A box that was drawn on a file, or on the part of its waterfall from `first_ping`."""
-    height, width = file.file.shape
-    picture = str(file.file.path)
-    if first_ping is not None:
-        height, picture = part_height(file.file.shape, first_ping), annotation.image
-    if annotation.drawn_on is not None and annotation.drawn_on != (height, width):
-        raise UserError(
-            f"{annotation} was drawn on {annotation.drawn_on[1]} x {annotation.drawn_on[0]} "
-            f"pixels, but {picture} has {width} x {height}."
-        )
-    pixels = annotation.points * (width, height) if annotation.is_relative else annotation.points
-    if np.ptp(pixels, axis=0).max() < 1:
-        raise UserError(
-            f"{annotation} is smaller than a pixel. Give a box in pixels, or set boxes_crs= if "
-            "these are map coordinates."
-        )
-    offset = file.window.left, file.window.top + (first_ping or 0)
-    placed = _cut_to_source(annotation, pixels + offset, file.source)
-    if placed is None or not _overlaps(pixels, (height, width)):
-        hint = " If it is in map coordinates, set boxes_crs=." if is_on_map(file.file) else ""
-        if _overlaps(pixels * (1, -1), (height, width)):
-            hint = " If QGIS drew it on a picture that is not on the map, set boxes_crs=pixels."
-        raise UserError(
-            f"{annotation} is outside {picture}, which has {width} x {height} pixels.{hint}"
-        )
-    return placed
-
-
-def _place_map_box(
-    annotation: Annotation, views: dict[Source, np.ndarray]
-) -> dict[Source, PlacedBox]:
-    """The box on each input that holds its centre; failing that, on each that it overlaps."""
-    centred, overlapped = {}, {}
-    for source, pixels in views.items():
-        placed = _cut_to_source(annotation, pixels, source)
-        if placed is not None:
-            overlapped[source] = placed
-            x, y = (pixels.min(axis=0) + pixels.max(axis=0)) / 2
-            if source.covers(Window(math.floor(y), math.floor(x), 1, 1)):
-                centred[source] = placed
-    return centred or overlapped
-
-
-def _cut_to_source(annotation: Annotation, pixels: np.ndarray, source: Source) -> PlacedBox | None:
-    """The box around (N, 2) pixel positions, cut to an input; None if it lies outside."""
-    if not _overlaps(pixels, source.shape):
-        return None
-    height, width = source.shape
-    whole = np.concatenate([pixels.min(axis=0), pixels.max(axis=0)]).astype(float)
-    box = whole.clip(0, (width, height, width, height))
-    left, top = math.floor(box[0]), math.floor(box[1])
-    window = Window(top, left, max(math.ceil(box[3]) - top, 1), max(math.ceil(box[2]) - left, 1))
-    if not source.covers(window):
-        return None
-    return PlacedBox(annotation, box, is_clipped=bool(np.abs(box - whole).max() > ROUNDING))
-
-
-def _overlaps(pixels: np.ndarray, shape: Shape) -> bool:
-    """Whether the box around (N, 2) pixel positions holds any part of a picture."""
-    low, high = pixels.min(axis=0), pixels.max(axis=0)
-    return bool(np.isfinite(pixels).all() and (high > 0).all() and (low < shape[::-1]).all())
-
-
 def _uncovered_notes(uncovered: list[Annotation]) -> list[str]:
     outside = [annotation for annotation in uncovered if annotation.has_position]
     unplaced = [annotation for annotation in uncovered if not annotation.has_position]
@@ -260,7 +183,7 @@ def _why_nowhere(uncovered: list[Annotation], sources: list[Source], point_size:
     def fits_when(order: list[int], signs: tuple[int, int]) -> bool:
         changed = [replace(each, points=each.points[:, order] * signs) for each in on_map]
         views = locate_on_map(changed, sources, point_size)
-        return any(map(_place_map_box, changed, views))
+        return any(map(place_map_box, changed, views))
 
     if fits_when([1, 0], (1, 1)):
         return f"{first} has its axes swapped: x is the longitude or easting, and comes first."

@@ -7,7 +7,7 @@ import numpy as np
 import pyproj
 import pytest
 from affine import Affine
-from survey.samples import BOX, lonlat, run, seabed, write_tiff, write_xtf
+from survey.samples import BOX, UTM, lonlat, run, seabed, write_tiff, write_xtf
 
 from rbsam.data.boxes.annotation import NO_POINTS, Annotation, rectangle
 from rbsam.data.boxes.files import read_boxes
@@ -134,3 +134,24 @@ def test_our_own_table_serves_as_boxes_again(raster, tmp_path):
     ]
     assert (second[1]["flags"], second[1]["longitude"]) == ("not_covered", "-68.7")
     assert OWN_COLUMNS.keys() - MEASURED == {"image", "name", "score"}
+
+
+def test_boxes_reach_across_adjoining_tiles(tmp_path):
+    write_tiff(tmp_path / "west.tif", seabed()[:, :200])
+    write_tiff(tmp_path / "east.tif", seabed()[:, 200:], UTM @ Affine.translation(200, 0))
+    on_east = Annotation("box", rectangle((-30, 130, 30, 170)), image="east")
+    boxes, _ = placed_on(tmp_path, [on_east, contact(CENTRE)], point_size=10)
+    assert [(each.box.round().tolist(), each.is_clipped) for each in boxes] == [
+        (list(BOX), False),
+        ([180, 130, 220, 170], False),
+    ]
+
+
+def test_a_box_on_a_part_of_a_waterfall_lies_on_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr("rbsam.sonar.parts.MAX_PINGS_IN_PICTURE", 80)
+    line = write_xtf(tmp_path / "line.xtf")  # 800 x 200, so that its last part has 40 rows
+    for first_ping, expected in [(0, [20, 60]), (80, [100, 140]), (160, [170, 190])]:
+        labels = tmp_path / f"line_from_ping_{first_ping}.txt"
+        labels.write_text("0 0.5 0.5 0.1 0.5")
+        (placed,), _ = placed_on(line, read_boxes(labels))
+        assert placed.box[1::2].tolist() == expected
