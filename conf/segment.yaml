@@ -14,8 +14,8 @@ defaults:
 resume: null  # a stopped run's folder: complete that run, with its own settings
 
 box: null  # [x_min,y_min,x_max,y_max]
-boxes: null  # or CSV, COCO, LabelMe, YOLO, GeoJSON, GeoPackage, shapefile; or a folder of labels
-boxes_crs: null  # makes box= and CSV boxes map coordinates, with x the longitude or easting
+boxes: null  # or CSV, COCO, YOLO, VOC, GeoJSON, GeoPackage, KML and more; or a folder of labels
+boxes_crs: null  # a map CRS, with x the longitude or easting; or pixels, for shapes drawn in QGIS
 point_size: 30  # metres: the side of the box around a point contact
 min_score: 0.25  # a detector's boxes that score less are left out
 

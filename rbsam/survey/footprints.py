@@ -84,7 +84,7 @@ def _nearby_shapes(
     on_earth = np.flatnonzero([(np.abs(shape) <= (720, 90)).all() for shape in in_degrees])
     if not len(on_earth):
         return
-    shapes = [in_degrees[number] for number in on_earth]
+    shapes = [in_degrees[number] for number in on_earth.tolist()]
     centre = np.quantile([shape[0] for shape in shapes], 0.5, axis=0, method="lower")
     owners = np.repeat(np.arange(len(shapes)), [len(shape) for shape in shapes])
     points = _from_above(np.concatenate(shapes), centre)
