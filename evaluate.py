@@ -4,3 +4,4 @@ from rbsam.cli import main
 
 if __name__ == "__main__":
     main("evaluate")
+# Hydra's shell completion serves only scripts that mention @hydra.main; jobs/launch.py uses it.

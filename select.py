@@ -16,3 +16,4 @@ elif __name__ == "select":
     spec = PathFinder.find_spec("select", elsewhere)
     sys.modules["select"] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules["select"])
+# Hydra's shell completion serves only scripts that mention @hydra.main; jobs/launch.py uses it.

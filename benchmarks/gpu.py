@@ -24,7 +24,8 @@ import rbsam
 from rbsam.backbones.devices import autocast
 from rbsam.data.simulate import simulate_tile
 from rbsam.gtee.energy import Graph, Graphs, components, intensity_graph
-from rbsam.gtee.score import Score, select
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import select
 from rbsam.tables import Components
 
 PASS_BATCH, SELECTION_BATCH = 16, 19  # images, as `evaluate` and `select` batch them on a GPU

@@ -16,7 +16,8 @@ from rbsam.data.csvfile import read_rows
 from rbsam.data.images import read_grey
 from rbsam.data.structure import most_structured, structure
 from rbsam.gtee.race import race
-from rbsam.gtee.score import Score, select
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import select
 from rbsam.report.terminal import text_table
 from rbsam.tables import Components
 
@@ -50,7 +51,7 @@ if __name__ == "__main__":
         def measure(some: list[int], running: list[int]) -> Components:
             return Components(names[images[some]], *values[:, images[some]][..., running])
 
-        chosen = select(race(measure, len(images), blocks, score), score)
+        chosen = select(race(measure, len(images), range(blocks), score), score)
         executions = blocks * len(chosen.q) + chosen.measured @ np.arange(blocks, 0, -1)
         return chosen.block == choice(images), executions
 

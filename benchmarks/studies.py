@@ -19,13 +19,14 @@ from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.data import rle
 from rbsam.data.prompts import STANDARD_PROMPTS, make_target
 from rbsam.data.samples import Sample
-from rbsam.gtee.score import Score, select
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import select
 from rbsam.jobs.report_evidence import changes
-from rbsam.measure.base import Lab
 from rbsam.measure.cost import Timing
 from rbsam.measure.counts import MeasureCounts
 from rbsam.measure.identity import Pixels
 from rbsam.measure.labelled import LabelledImage
+from rbsam.measure.measurement import MeasuringContext
 from rbsam.report.contents import build_report
 from rbsam.report.evidence import Backbone, Comparator, Evidence, Missing
 from rbsam.report.page import write_report
@@ -105,12 +106,12 @@ def stored_masks(folder: Path, targets: int) -> MeasureCounts:
         LabelledImage(Sample(str(i), None), 0, Pixels(f"{i:x}", (1024, 1024)), [target])
         for i in range(targets)
     ]
-    lab = Lab(Store(folder), Checkpoint(as_backbone("vit_b"), folder, "synthetic"))
-    pair = MeasureCounts(lab, images, [(), (1,)])
+    context = MeasuringContext(Store(folder), Checkpoint(as_backbone("vit_b"), folder, "synthetic"))
+    pair = MeasureCounts(context, images, [(), (1,)])
     for task in pair.read("fp32")[1]:
         rows = {key: {"counts": [[1, 0, 0]] * 2, "masks": masks} for key in task.rows}
         for entry in task.entries.values():
-            lab.store.write(entry, rows | {"energy": 1.0})
+            context.store.write(entry, rows | {"energy": 1.0})
     return pair
 
 

@@ -15,3 +15,4 @@ adapter: null  # an adapter.safetensors to score as well, on the images that it 
 views: null  # also score masks fused from these views; +experiment=best sets them
 examples: 2  # overlays of each kind: best, typical and worst change
 rule: best  # the masks in the overlays: best or token0. Both are always scored
+save_masks: false  # write every model's masks of that rule to predictions/

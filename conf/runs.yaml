@@ -15,9 +15,15 @@ hydra:
     loggers:
       rbsam:
         level: INFO
+    handlers:
+      file:
+        encoding: utf-8
     formatters:
       simple:
         format: "%(message)s"
   callbacks:
-    summary:
-      _target_: rbsam.jobs.multirun.SummaryTable
+    check_folder:
+      _target_: rbsam.jobs.folders.CheckFolder
+      job: ${hydra.job.name}
+    summarise:
+      _target_: rbsam.jobs.multirun.Summarise

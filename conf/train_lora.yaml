@@ -2,11 +2,13 @@
 #   rbsam train_lora fold=3
 #   rbsam train_lora data=ai4shipwrecks data.root=AI4Shipwrecks.zip fold=0
 defaults:
+  - _self_  # first, so that a trainer of your own can replace the three arguments below
   - common
+  - model: lora
+  - datamodule: labelled
   - data: demo
   - repeat: none
   - prompt: tight
-  - _self_
   - optional schedule: ${data}
 
 fold: null  # held out, 0 to 4; null is fold 0, or the folder's own test part
@@ -24,3 +26,9 @@ workers: 0  # processes that load and augment images
 quality_loss: false  # also train the quality head, which the paper's comparator does not
 examples: 2  # overlays of each kind: best, typical and worst change
 rule: token0  # the masks in the overlays: token0 or best. Both are always scored
+save_masks: false  # write the held-out masks of that rule to predictions/
+
+trainer:
+  max_epochs: ${epochs}
+  accumulate_grad_batches: ${accumulate}
+  log_every_n_steps: 1

@@ -19,10 +19,11 @@ from rbsam.data.files import user_path
 from rbsam.data.grey import Reading, to_grey
 from rbsam.data.samples import Sample
 from rbsam.errors import UserError
-from rbsam.gtee.score import Score, Selection
-from rbsam.locations import ROOT, default_cache_dir
-from rbsam.measure.base import Lab
-from rbsam.measure.choice import Procedure, choose
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import Selection
+from rbsam.locations import ROOT, cache_folder
+from rbsam.measure.measurement import MeasuringContext
+from rbsam.measure.selection import SelectionMethod
 from rbsam.outline.views import as_views
 from rbsam.store import Store
 
@@ -61,11 +62,12 @@ def select_block(
     if not samples:
         raise UserError("select_block needs at least one image.")
     backbone = as_backbone(backbone, weights)
-    lab = _open_lab(backbone, device, cache_dir)
-    lab = replace(lab, precision="fastest" if fast and precision == "auto" else precision)
+    context = _measuring_context(backbone, device, cache_dir)
+    context = replace(context, precision="fastest" if fast and precision == "auto" else precision)
     score = score or Score(eps=backbone.eps, nu=backbone.nu, lam=backbone.lam)
     structured = _experiment("robust")["structured"] if robust else None
-    return choose(lab, samples, Procedure(score, structured=structured, race=fast)).selection
+    method = SelectionMethod(score, structured=structured, race=fast)
+    return method.choose(context, samples).selection
 
 
 def load_predictor(
@@ -92,12 +94,14 @@ def load_predictor(
     if fast and (image_size or adapter):
         raise UserError("fast=True sets its own input; leave out image_size and adapter.")
     backbone = as_backbone(backbone, weights)
-    lab = _open_lab(backbone, device, cache_dir)
-    trained = open_adapter(user_path(adapter), lab.checkpoint) if adapter else None
+    context = _measuring_context(backbone, device, cache_dir)
+    trained = open_adapter(user_path(adapter), context.checkpoint) if adapter else None
     if trained and isinstance(repeat, str) and repeat == "paper":
         repeat = trained.provenance.repeat
-    blocks = lab.checkpoint.backbone.as_repeat(repeat)
-    predictor = Predictor.load(lab.checkpoint, blocks, image_size, trained, str(device), precision)
+    blocks = context.checkpoint.backbone.as_repeat(repeat)
+    predictor = Predictor.load(
+        context.checkpoint, blocks, image_size, trained, str(device), precision
+    )
     if not (image_size or trained):
         predictor.views = as_views(_experiment("fast" if fast else "best")["views"])
     return predictor
@@ -147,6 +151,8 @@ def _experiment(name: str) -> dict[str, Any]:
     return yaml.safe_load((ROOT / f"conf/experiment/{name}.yaml").read_text(encoding="utf-8"))
 
 
-def _open_lab(backbone: Backbone, device: str, cache_dir: PathLike | None) -> Lab:
-    store = Store(user_path(cache_dir) if cache_dir else default_cache_dir())
-    return Lab(store, find_checkpoint(store, backbone), {"accelerator": str(device)})
+def _measuring_context(
+    backbone: Backbone, device: str, cache_dir: PathLike | None
+) -> MeasuringContext:
+    store = Store(cache_folder(cache_dir))
+    return MeasuringContext(store, find_checkpoint(store, backbone), {"accelerator": str(device)})

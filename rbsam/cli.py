@@ -1,9 +1,10 @@
 """The `rbsam` command, and what the scripts in the project's root call."""
 
+import io
 import os
 import sys
 
-from rbsam.errors import UserError
+from rbsam.errors import UserError, exit_with
 
 JOBS = {
     "select": "choose the block to repeat, from unlabelled images",
@@ -14,17 +15,17 @@ JOBS = {
     "segment": "turn boxes on survey files into mapped outlines",
     "waterfall": "draw an XTF line, to put boxes on",
 }
+HOW_TO_GO_ON = "Finished measurements are kept: give the same command again to go on."
 
 
 def main(job: str | None = None) -> None:
-    """Run `job`, or the one that the command line names first."""
+    """Run `job` with the command line's settings, or else the job that the line names first."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output on Windows is cp1252, which lacks Greek letters and many file names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
     if job is None:
-        if not arguments or arguments[0] in ("-h", "--help"):
-            jobs = "\n".join(f"  {name:<12}{purpose}" for name, purpose in JOBS.items())
-            print(f"usage: rbsam JOB [-m] [setting=value ...]\n\n{jobs}\n\nSee: rbsam JOB --help")
-            return
-        job = arguments.pop(0).replace("-", "_")
+        job = _take_job(arguments)
     try:
         if job not in JOBS:
             raise UserError(f"There is no job {job}. The jobs are {', '.join(JOBS)}.")
@@ -32,9 +33,27 @@ def main(job: str | None = None) -> None:
 
         launch(job, arguments)
     except (UserError, OSError) as error:
-        if os.environ.get("RBSAM_TRACEBACK"):
-            raise
-        sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
-        print("Stopped. Finished measurements are kept.", file=sys.stderr)
+        exit_with(error)
+    except KeyboardInterrupt as interrupt:
+        print(f"Stopped. {str(interrupt) or HOW_TO_GO_ON}", file=sys.stderr)
         sys.exit(130)
+
+
+def _take_job(arguments: list[str]) -> str:
+    """Remove the job's name from the arguments, and return it."""
+    if not arguments or arguments[0] in ("-h", "--help"):
+        jobs = "\n".join(f"  {name:<12}{purpose}" for name, purpose in JOBS.items())
+        print(f"usage: rbsam JOB [-m] [setting=value ...]\n\n{jobs}\n\nSee: rbsam JOB --help")
+        sys.exit()
+    if arguments[0] not in ("-sc", "--shell-completion"):
+        return arguments.pop(0).replace("-", "_")
+    if not arguments[-1].startswith("query="):
+        return "select"  # Hydra's script for the shell is the same for every job
+    # The shell passes the line that is being completed. Hydra expects it without the job.
+    program, _, rest = os.environ["COMP_LINE"].lstrip().partition(" ")
+    job, space, settings = rest.lstrip().partition(" ")
+    if not space or job not in JOBS:
+        print(*(name for name in JOBS if name.startswith(job)))
+        sys.exit()
+    os.environ["COMP_LINE"] = f"{program} {settings}"
+    return job

@@ -8,6 +8,7 @@ PACKAGE = Path(__file__).parent
 ROOT = PACKAGE if (PACKAGE / "conf").is_dir() else PACKAGE.parent
 
 
-def default_cache_dir() -> Path:
-    """One cache for all of a user's runs, wherever they start."""
-    return Path(os.environ.get("RBSAM_CACHE") or "~/.cache/rbsam").expanduser()
+def cache_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    """Return the `given` folder, or else the one cache of all of a user's runs."""
+    folder = given or os.environ.get("RBSAM_CACHE") or "~/.cache/rbsam"
+    return Path(os.path.expanduser(folder))  # noqa: PTH111 (Path.expanduser may raise)

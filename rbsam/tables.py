@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from math import isnan
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,17 +21,24 @@ class Components:
     COLUMNS: ClassVar = ("image", "block", "g_local", "D", "M")
 
     images: np.ndarray  # (image,) names
-    g_local: np.ndarray  # (image, block)
-    D: np.ndarray  # (image, block)
-    M: np.ndarray  # (image, block)
+    g_local: np.ndarray  # (image, candidate)
+    D: np.ndarray  # (image, candidate)
+    M: np.ndarray  # (image, candidate)
     sites: np.ndarray | None = None  # (image,)
     precision: str = "fp32"
+    blocks: tuple[Any, ...] = ()  # each column's block, or span in a search; 0, 1, ... if left out
+
+    def __post_init__(self) -> None:
+        if not self.blocks:
+            object.__setattr__(self, "blocks", tuple(range(np.shape(self.D)[1])))
 
     def rows(self) -> Iterator[tuple[object, ...]]:
-        """One row of COLUMNS for each image and block that was measured."""
+        """Yield one row of COLUMNS for each image and block that was measured."""
         values = np.stack([self.g_local, self.D, self.M], axis=-1).tolist()
-        for image, blocks in zip(self.images.tolist(), values):
-            yield from ((image, b, *row) for b, row in enumerate(blocks) if not isnan(row[0]))
+        for image, by_block in zip(self.images.tolist(), values):
+            for block, (g_local, D, M) in zip(self.blocks, by_block):
+                if not isnan(D):
+                    yield image, block, g_local, D, M
 
 
 @dataclass(frozen=True)

@@ -75,13 +75,13 @@ def tiny_checkpoint(tiny_weights):
 
 
 @pytest.fixture
-def lab(tmp_path, tiny_checkpoint):
+def context(tmp_path, tiny_checkpoint):
     from rbsam.backbones.checkpoints import find_checkpoint
-    from rbsam.measure.base import Lab
+    from rbsam.measure.measurement import MeasuringContext
 
     store = Store(tmp_path / "cache")
     checkpoint = find_checkpoint(store, tiny_checkpoint.backbone)
-    return Lab(store, checkpoint, {"accelerator": "cpu"})
+    return MeasuringContext(store, checkpoint, {"accelerator": "cpu"})
 
 
 @pytest.fixture
@@ -150,6 +150,6 @@ def gpu_path(monkeypatch):
 
 
 @pytest.fixture
-def tiny_as_vit_b(monkeypatch, lab):
+def tiny_as_vit_b(monkeypatch, context):
     """The Python interface gets the tiny SAM, whichever backbone it asks for."""
-    monkeypatch.setattr("rbsam.api.find_checkpoint", lambda *_: lab.checkpoint)
+    monkeypatch.setattr("rbsam.api.find_checkpoint", lambda *_: context.checkpoint)

@@ -19,8 +19,9 @@ from rbsam.data.simulate import simulate_tile
 from rbsam.data.structure import STRUCTURED, most_structured, structure
 from rbsam.gtee.energy import Graphs, components, drift, energy, gain, intensity_graph
 from rbsam.gtee.race import FIRST_ROUND, race
-from rbsam.gtee.score import Score, select
-from rbsam.gtee.search import search
+from rbsam.gtee.score import Score
+from rbsam.gtee.search import Search
+from rbsam.gtee.selection import select
 from rbsam.tables import Components
 
 
@@ -107,7 +108,7 @@ def raced(q, seed=0):
     def measure(images, blocks):
         return table_of(q[np.ix_(images, blocks)])
 
-    return select(race(measure, *q.shape, Score(), seed), Score())
+    return select(race(measure, len(q), range(q.shape[1]), Score(), seed), Score())
 
 
 def test_a_clear_race_ends_after_the_first_round():
@@ -177,11 +178,11 @@ def test_a_beam_finds_what_greed_misses_and_both_stop(width, depth, found):
     def rank(base):
         return select(table_of(np.tile(np.array(Q.get(base, [-1, 0, -1]), float), (3, 1))), Score())
 
-    assert search(rank, [0, 1, 2], depth, width).repeat == found
+    assert Search(depth, width=width).run(rank).repeat == found
 
 
 def test_a_search_without_any_gain_ends_at_plain_sam():
-    assert search(lambda _: select(table_of(-np.ones((3, 2))), Score()), [0, 1], 3).repeat == ()
+    assert Search(3).run(lambda _: select(table_of(-np.ones((3, 2))), Score())).repeat == ()
 
 
 def test_evaluate_takes_the_search_result_and_a_second_search_is_stored(rbsam, tiny, model_runs):
@@ -201,3 +202,11 @@ def test_evaluate_takes_the_search_result_and_a_second_search_is_stored(rbsam, t
         metrics = json.loads((rbsam("evaluate", *scored, *way) / "metrics.json").read_text())
         assert list(metrics["models"])[-1] == result["repeat"]
         assert (f"b{result['block']}" in metrics["models"]) == ("search=beam" in way)
+
+
+def test_a_multiruns_table_shows_the_searchs_result_whatever_the_labels_favour(rbsam, tiny):
+    demo = [*tiny, "data.tile_size=64", "data.sites=2", "reference.image_size=64", "image_size=64"]
+    sweep = rbsam("evaluate", "-m", *demo, "search=beam", "search.depth=2", "rule=best,token0")
+    searched = json.loads((sweep / "0/selection.json").read_text())["repeat"]
+    assert "+" in searched
+    assert [row["model"] for row in rows_in(sweep / "summary.csv")] == [searched, searched]

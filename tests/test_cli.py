@@ -7,28 +7,41 @@ from pathlib import Path
 import hydra
 import numpy as np
 import pytest
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import OmegaConf
 from PIL import Image
 
 from rbsam.cli import JOBS
-from rbsam.jobs import launch
+from rbsam.jobs import configs
 from rbsam.jobs.settings import check_settings
 
 AWKWARD = ["2024_06_01", "Line 01 (port).xtf", "R&D/Épave", "~/x", "a=b [1], it's ${c}"]
 
 
 def test_every_config_composes_and_passes_its_checks():
-    launch.register_configs()
-    unused = {path.relative_to(launch.CONF) for path in launch.CONF.glob("*/*.yaml")}
-    with hydra.initialize_config_dir(str(launch.CONF), version_base="1.3"):
+    configs.register_configs()
+    unused = {path.relative_to(configs.CONF) for path in configs.CONF.glob("*/*.yaml")}
+
+    def check(job, *overrides):
+        cfg = hydra.compose(job, list(overrides), return_hydra_config=True)
+        cfg.hydra.runtime.output_dir = "run"
+        HydraConfig.instance().set_config(cfg)
+        own = OmegaConf.masked_copy(cfg, [key for key in cfg if key != "hydra"])
+        check_settings(job, own, overrides)
+
+    with hydra.initialize_config_dir(str(configs.CONF), version_base="1.3"):
         for job in JOBS:
             cfg = hydra.compose(job, return_hydra_config=True)
             options = {path for path in unused if path.parent.name in cfg.hydra.runtime.choices}
             required = ["input=line.xtf"] if "input" in cfg else []
-            for overrides in [required, *([*required, f"{p.parent}={p.stem}"] for p in options)]:
-                check_settings(hydra.compose(job, overrides), overrides)
+            check(job, *required)
+            for path in options:
+                check(job, *required, f"{path.parent}={path.stem}")
             unused -= options
-            for name in launch._options("experiment", job):
-                check_settings(hydra.compose(job, [*required, f"+experiment={name}"]), [])
+            for name in configs.options("experiment", job):
+                check(
+                    job, *required, *["repeat=selected"] * ("repeat" in cfg), f"+experiment={name}"
+                )
                 unused.discard(Path("experiment", f"{name}.yaml"))
     assert not unused
 
@@ -48,7 +61,7 @@ def test_experiments_combine(rbsam, capsys):
 
 def test_a_sweeps_settings_can_be_shown(rbsam, capsys):
     rbsam("select", "-m", "+sweeps=composition", "--cfg", "job")
-    assert "kind: stratified" in capsys.readouterr().out
+    assert "StratifiedSampler" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -57,14 +70,14 @@ def test_a_sweeps_settings_can_be_shown(rbsam, capsys):
         ("selekt", "The jobs are select, evaluate"),
         ("select sead=1", "sead is not a setting of select. Did you mean seed?"),
         ("select +sead=1", "Did you mean seed?"),
-        ("select ++score.esp=1", "which has score.rule, score.eps"),
-        ("select -m +score.esp=1,2", "which has score.rule, score.eps"),
+        ("select ++score.esp=1", "which has score.eps, score.nu"),
+        ("select -m +score.esp=1,2", "which has score.eps, score.nu"),
         ("select +sweep=constants", "Did you mean sweeps?"),
         ("select data.root=x", "data.root is not a setting of the chosen data"),
         ("select score=gte", "score=gte does not exist. Choose from gtee, local"),
-        ("select +backbone=vit_x", "Choose from vit_b, vit_h, vit_l."),
+        ("select +backbone=vit_x", "sam2_tiny, vit_b, vit_h, vit_l."),
         ("select -m score=gtee,locl", "score=locl does not exist"),
-        ("select logger=null", "Choose from none, wandb."),
+        ("select logger=null", "Choose from csv, none, tensorboard, wandb."),
         ("evaluate repeat=b99", "repeat=b99 does not exist. Choose from all, none"),
         ("evaluate repeat=b12", "repeat: this backbone has blocks 0 to 11"),
         ("evaluate repeat=1", "repeat=1 does not exist"),
@@ -82,7 +95,14 @@ def test_a_sweeps_settings_can_be_shown(rbsam, capsys):
             "select +experiment=best",
             "best is not an experiment of select. Choose from fast, robust",
         ),
-        ("report +experiment=fast", "It has none."),
+        ("train_lora +experiment=fast", "It has none."),
+        ("select +experiment=robst", "experiment=robst does not exist. Choose from fast, robust"),
+        ("select +trainer.fast_dev=true", "trainer.fast_dev_run"),
+        ("select score._target_=mine.Absent", "cannot import mine.Absent"),
+        ("select +callbacks.stop.patience=1", "callbacks.stop needs a _target_"),
+        ("select cache_dir=${oc.env:RBSAM_UNSET}", "RBSAM_UNSET"),
+        ("select +views=[]", "views is not a setting of select"),
+        ("train_lora epochs=1 trainer.max_epochs=2", "give only one"),
         ("select +experiment=fast search=greedy", "cannot race"),
         ("evaluate repeat=b1 search=beam", "needs repeat=selected"),
         ("evaluate repeat.blocks=0 search=beam", "needs repeat=selected"),

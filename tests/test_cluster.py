@@ -89,11 +89,11 @@ def test_a_launcher_gives_one_process_results_after_a_killed_job(select, alone, 
     sweep = ["-m", "reference.image_size=64,128", *LAUNCHERS[launcher]]
     killed, _ = select(*sweep, kill_with=signal.SIGKILL)
     assert killed.returncode and "Run again" in killed.stderr
-    done, second = select(*sweep)
+    done, second = select(*sweep, "hydra.sweep.dir=again")
     assert IMAGES - 1 <= len(second) < 2 * IMAGES and "Times selected" in done.stdout
     for job, size in enumerate((64, 128)):
         expected = alone(f"reference.image_size={size}")
-        assert scores(tmp_path / f"out/{job}") == pytest.approx(expected, abs=1e-4)
+        assert scores(tmp_path / f"again/{job}") == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)

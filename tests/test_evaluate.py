@@ -3,13 +3,17 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image
+from scipy import ndimage
 from segment_anything import SamPredictor
 
 from rbsam.backbones.weights import load_sam
 from rbsam.data.images import read_grey, write_png
 from rbsam.data.masks import read_labels
-from rbsam.data.prompts import tight_box
+from rbsam.data.prompts import LoosePrompt, PointPrompt, make_target, tight_box
 from rbsam.report.overlays import overlay
 
 PLAIN, WITH_B1 = 4, 4 + 3  # block executions of the tiny SAM for one image
@@ -93,7 +97,11 @@ def test_a_new_repeat_costs_only_its_own_passes(rbsam, settings, model_runs):
 
 
 @pytest.mark.parametrize(
-    "sweep", [["prompt=tight,expand,jitter,full"], ["prompt=expand", "prompt.expand=0.05,0.3,0.7"]]
+    "sweep",
+    [
+        ["prompt=tight,expand,jitter,full,loose,point"],
+        ["prompt=expand", "prompt.expand=0.05,0.3,0.7"],
+    ],
 )
 def test_several_prompts_share_one_encoding(rbsam, settings, model_runs, sweep):
     folder = rbsam("evaluate", "-m", *settings, "repeat=b1", "examples=0", *sweep)
@@ -144,3 +152,47 @@ def test_overlays_use_the_papers_colours():
     truth, predicted = np.array([[1, 0, 1, 0]], bool), np.array([[0, 1, 1, 0]], bool)
     colours = overlay(np.zeros((1, 4), np.uint8), truth, predicted)[0] > 0
     assert colours.tolist() == [[0, 1, 1], [1, 0, 1], [1, 1, 1], [0, 0, 0]]
+
+
+def test_the_other_measures_follow_from_the_saved_masks(rbsam, settings, labelled):
+    folder = rbsam("evaluate", *settings, "repeat=b1", "prompt=loose", "save_masks=true")
+    found = {"dice": [], "precision": [], "recall": [], "boundary_iou": []}
+    for index in range(7):
+        truth = read_labels(labelled / f"masks/{index}.png") > 0
+        mask = read_labels(folder / f"predictions/b1/{index}.png_target1.png") > 0
+        shared = (mask & truth).sum()
+        found["dice"].append(2 * shared / (mask.sum() + truth.sum()))
+        found["precision"].append(shared / max(mask.sum(), 1))
+        found["recall"].append(shared / truth.sum())
+        # 2% of the diagonal of 60 x 90 is two pixels.
+        a, b = (m & ~ndimage.binary_erosion(m, np.ones((3, 3)), 2) for m in (mask, truth))
+        found["boundary_iou"].append((a & b).sum() / (a | b).sum())
+    metrics = json.loads((folder / "metrics.json").read_text())["models"]["b1"]["best"]
+    for name, values in found.items():
+        assert 0 < metrics[name]["target_mean"] == pytest.approx(100 * np.mean(values))
+
+
+def test_a_click_agrees_with_segment_anythings_predictor(
+    rbsam, refusal, settings, labelled, tiny_weights
+):
+    write_png(labelled / "masks/4.png", np.pad(np.ones((11, 11), np.uint8), [(20, 29), (30, 49)]))
+    settings += ["image_size=1024", "repeat=none", "fold=2", "prompt=point"]
+    counts = counts_in(rbsam("evaluate", *settings))
+    predictor = SamPredictor(load_sam(tiny_weights))
+    predictor.set_image(np.dstack([read_grey(labelled / "images/4.png")] * 3))
+    masks, _, _ = predictor.predict(np.array([[35, 25]]), np.array([1]))
+    tp, fp, _ = counts["4.png", "1", "sam", "point", "token0"]
+    assert [tp, tp + fp] == pytest.approx([masks[0, 20:31, 30:41].sum(), masks[0].sum()], abs=1)
+    assert "need a box" in refusal("evaluate", *settings, "+experiment=best")
+
+
+@given(arrays(bool, (12, 16)).filter(np.any), st.integers(0, 9))
+def test_a_click_is_on_its_target_and_a_loose_box_around_it(mask, seed):
+    target = make_target(1, mask)
+    [(x, y)] = PointPrompt().for_image(target, mask.shape, "ab").include
+    assert mask[int(y), int(x)]
+    loose = LoosePrompt(seed=seed).for_image(target, mask.shape, "ab")
+    assert loose == LoosePrompt(seed=seed).for_image(target, mask.shape, "ab")
+    low, high = np.reshape(target.box, (2, 2))
+    moved_out = np.reshape(loose.box, (2, 2)) * [[-1], [1]] + [low, -high]
+    assert ((moved_out >= 0) & (moved_out <= (high - low + 1) / 4)).all()

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from rbsam.backbones.loading import load_model
 from rbsam.data.samples import Sample
 from rbsam.gtee.energy import intensity_graph
-from rbsam.gtee.score import Score, select
+from rbsam.gtee.score import ABLATIONS, MedianScore, Score
+from rbsam.gtee.selection import select
 from rbsam.measure.components import MeasureComponents
 from rbsam.tables import Components
 
@@ -20,14 +21,14 @@ def table_of(g_local, D, M):
     return Components(np.arange(len(D)), *(np.array(x, float) for x in (g_local, D, M)))
 
 
-def measure(lab, *greys):
+def measure(context, *greys):
     samples = [Sample(str(i), None, reader=grey.copy) for i, grey in enumerate(greys)]
-    return MeasureComponents(lab, samples).run()
+    return MeasureComponents(context, samples).run()
 
 
-def test_components_follow_the_definitions(lab):
+def test_components_follow_the_definitions(context):
     grey = np.random.default_rng(0).integers(256, size=(100, 300), dtype=np.uint8)
-    model = load_model(lab.checkpoint)
+    model = load_model(context.checkpoint)
     vit, resized = model.image_encoder.vit, torch.from_numpy(model.backbone.resize(grey, 256))
     padded = torch.full((256, 256), 116.0, dtype=torch.float64)
     padded[: len(resized)] = resized
@@ -48,7 +49,10 @@ def test_components_follow_the_definitions(lab):
             X = block(X)
         return E(vit.neck(X.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
 
-    table, U = measure(lab, grey), model.image_encoder.embed_patches(model.inputs([resized], 256))
+    table, U = (
+        measure(context, grey),
+        model.image_encoder.embed_patches(model.inputs([resized], 256)),
+    )
     for i, block in enumerate(vit.blocks):
         U = block(U)
         R = block(U)
@@ -60,9 +64,9 @@ def test_components_follow_the_definitions(lab):
         )
 
 
-def test_constant_and_thin_images_give_finite_numbers(lab):
+def test_constant_and_thin_images_give_finite_numbers(context):
     strip = np.random.default_rng(0).integers(256, size=(13, 1728), dtype=np.uint8)
-    table = measure(lab, np.zeros((64, 64), np.uint8), strip, strip[:1], strip[:1, :1])
+    table = measure(context, np.zeros((64, 64), np.uint8), strip, strip[:1], strip[:1, :1])
     assert np.isfinite([table.g_local, table.D, table.M]).all()
     assert all((weights == 1).all() for weights in intensity_graph(torch.full((1, 64, 64), 7), 4))
 
@@ -72,7 +76,9 @@ def test_constant_and_thin_images_give_finite_numbers(lab):
     [("gtee", 0.98), ("median", 0.98), ("no_drift", 1.0), ("terminal", 0.08), ("local", -0.09)],
 )
 def test_image_score_of_each_rule(rule, q):
-    assert Score(rule).image_scores(table_of([[-0.09]], [[0.1]], [[2.0]])) == pytest.approx(q)
+    assert {s.name: s for s in (Score, *ABLATIONS)}[rule]().image_scores(
+        table_of([[-0.09]], [[0.1]], [[2.0]])
+    ) == pytest.approx(q)
 
 
 @given(st.integers(1, 30), st.integers(0, 1000), st.floats(0, 4))
@@ -81,7 +87,7 @@ def test_aggregate_is_numpys_median_less_the_unscaled_mad(images, seed, lam):
     median = np.median(q, axis=0)
     expected = median - lam * np.median(abs(q - median), axis=0)
     np.testing.assert_allclose(Score(lam=lam).aggregate(q), expected)
-    np.testing.assert_allclose(Score("median", lam=lam).aggregate(q), median)
+    np.testing.assert_allclose(MedianScore(lam=lam).aggregate(q), median)
 
 
 def test_choices_of_many_sets_equal_those_made_one_by_one():

@@ -25,7 +25,9 @@ def test_the_wheel_works_outside_the_checkout(python, tiny, tmp_path):
     sweep = ["+sweeps=score_rules", "logger=none", "data.tile_size=64", "data.sites=1"]
     python("-m", "rbsam", "select", "-m", *tiny, *sweep, PYTHONPATH=str(site))
     results = list(tmp_path.glob("multirun/select/*/*/selection.json"))
-    assert len({json.loads(path.read_text())["config"]["score"]["rule"] for path in results}) == 5
+    assert (
+        len({json.loads(path.read_text())["config"]["score"]["_target_"] for path in results}) == 5
+    )
     assert str(site) in (results[0].parent / ".hydra/hydra.yaml").read_text()
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from rbsam import select_block
 from rbsam.data.images import write_png
 from rbsam.gtee.score import Score
-from rbsam.measure.frozen import ComponentsModule
+from rbsam.measure.components_module import ComponentsModule
 from rbsam.tables import Components
 
 PER_IMAGE = 14  # block executions for the tiny SAM's four candidates
@@ -89,8 +89,10 @@ def test_a_damaged_store_is_measured_again(choose, tmp_path):
 def test_precisions_are_never_mixed(choose, model_runs):
     assert choose("precision=fp32", "reference.size=2")["precision"] == "fp32"
     assert choose("precision=bf16")["precision"] == "bf16"
-    assert (choose()["precision"], choose("reference.size=2")["precision"]) == ("bf16", "fp32")
+    assert choose("precision=fastest")["precision"] == "bf16"
+    assert choose("precision=fastest", "reference.size=2")["precision"] == "fp32"
     assert len(model_runs) == 8 * PER_IMAGE
+    assert choose()["precision"] == "fp32"  # the paper's measurements take bf16 only when asked
 
 
 def test_a_stored_multirun_imports_no_torch(choose, python, tiny, pictures):

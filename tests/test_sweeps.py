@@ -2,19 +2,19 @@
 
 import csv
 import json
+import math
 import shutil
 from collections import Counter
 
 import hydra
 import numpy as np
 import pytest
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from rbsam.gtee.score import Score
-from rbsam.jobs import launch, multirun
+from rbsam.jobs import configs
+from rbsam.jobs.settings import check_settings
 from rbsam.locations import ROOT
 from rbsam.tables import Components
 
@@ -27,7 +27,7 @@ SIZES = {
 
 def grid(name):
     """Each swept key's values."""
-    params = OmegaConf.load(multirun.sweep_files()[name]).hydra.sweeper.params
+    params = OmegaConf.load(ROOT / f"sweeps/{name}.yaml").hydra.sweeper.params
     parsed = OverridesParser.create().parse_overrides([f"{k}={v}" for k, v in params.items()])
     return {override.key_or_group: list(override.sweep_iterator()) for override in parsed}
 
@@ -43,21 +43,20 @@ def small(tiny, tmp_path_factory):
 
 
 def test_each_study_has_its_sweep():
-    assert multirun.sweep_files().keys() == SIZES.keys()
+    assert {path.stem for path in ROOT.glob("sweeps/*.yaml")} == SIZES.keys()
 
 
 @pytest.mark.parametrize("name", SIZES)
-def test_a_sweeps_jobs_are_valid_and_log_to_wandb(name, rbsam, monkeypatch):
-    check_jobs = multirun.check_jobs
-
-    def check_and_stop(sweeper, batch):
-        check_jobs(sweeper, batch[:: len(batch) - 1])
-        raise SystemExit((len(batch), sweeper.config.logger.name))
-
-    monkeypatch.setattr(multirun, "check_jobs", check_and_stop)
-    with pytest.raises(SystemExit) as stopped:
-        rbsam(multirun.jobs_of(multirun.sweep_files()[name])[0], f"+sweeps={name}")
-    assert stopped.value.code == (SIZES[name], "wandb")
+def test_a_sweeps_jobs_are_valid_and_log_to_wandb(name):
+    values, [job, *_] = grid(name), configs.jobs_of("sweeps", name)
+    assert math.prod(map(len, values.values())) == SIZES[name]
+    configs.register_configs()
+    with hydra.initialize_config_dir(str(configs.CONF), version_base="1.3"):
+        for end in (0, -1):
+            overrides = [f"+sweeps={name}", *(f"{key}={each[end]}" for key, each in values.items())]
+            cfg = hydra.compose(job, overrides)
+            check_settings(job, cfg, overrides)
+            assert cfg.logger._target_.endswith("WandbTracker")
 
 
 def test_the_grid_on_real_sonar(shared):
@@ -65,7 +64,7 @@ def test_the_grid_on_real_sonar(shared):
     values = [np.reshape([float(r[key]) for r in rows], (100, 12)) for key in ("g_local", "D", "M")]
     table = Components(np.arange(100), *values)
     settings = np.stack(np.meshgrid(*grid("constants").values()), axis=-1).reshape(-1, 3)
-    scores = [Score("gtee", *setting) for setting in settings]
+    scores = [Score(*setting) for setting in settings]
     blocks = Counter(score.aggregate(score.image_scores(table)).argmax() for score in scores)
     assert blocks == {2: 81, 5: 27, 1: 17}
 
@@ -122,25 +121,6 @@ def test_a_sweep_works_where_a_wheel_puts_it_and_loads_nothing_heavy(
     assert done.stdout.endswith(f"{site / 'rbsam'} set()\n")
 
 
-@pytest.mark.parametrize(
-    "jobs",
-    [
-        [["score.eps=1", "seed=0", "score=local"], ["score.eps=1e-05", "seed=7", "score=local"]],
-        [["score.nu=1", "score={nu:2}"], ["score.nu=3", "score={nu:2}"]],
-        [["reference=uniform", "seed=1"], ["reference=prefix", "seed=2"]],
-    ],
-)
-def test_configs_that_are_composed_once_equal_hydras(jobs):
-    launch.register_configs()
-    with hydra.initialize_config_dir(str(launch.CONF), version_base="1.3"):
-        loader = GlobalHydra.instance().config_loader()
-        master = loader.load_configuration("select", [], RunMode.MULTIRUN)
-        compose = multirun.Composer(loader)
-        for job in jobs:
-            expected = loader.load_sweep_config(master, job)
-            assert OmegaConf.to_yaml(compose(master, job)) == OmegaConf.to_yaml(expected)
-
-
 def test_a_bad_value_is_refused_before_any_job_runs(refusal, small, tmp_path):
     assert "score.eps must be" in refusal("select", "-m", "score.eps=0.01,0", *small)
     assert not (tmp_path / "run0/0").exists()
@@ -153,10 +133,20 @@ def test_a_failing_job_stops_the_multirun_and_the_table_keeps_the_rest(refusal, 
     assert not (tmp_path / "run0/2").exists()
 
 
-def test_a_folder_that_is_used_again_lists_only_the_new_jobs(rbsam, small):
+def test_an_earlier_multiruns_folder_is_left_alone(rbsam, refusal, small):
     folder = rbsam("select", "-m", "seed=0,1", *small)
-    rbsam("select", "-m", *small, f"hydra.sweep.dir={folder}")
-    assert len(summary(folder)) == 1
+    assert "earlier multirun" in refusal("select", "-m", *small, f"hydra.sweep.dir={folder}")
+    assert len(summary(folder)) == 2
+
+
+def test_a_sweep_over_folds_ends_with_their_mean_and_deviation(rbsam, small):
+    folder = rbsam("evaluate", "-m", "fold=0,1", "repeat=b1", "image_size=32", "examples=0", *small)
+    ious = [float(row["model best"]) for row in summary(folder)]
+    *_, last = csv.DictReader((folder / "fold_means.csv").read_text().splitlines())
+    assert (last["IoU (%)"], last["folds"]) == ("model best", "2")
+    assert [float(last["mean"]), float(last["sd"])] == pytest.approx(
+        [np.mean(ious), np.std(ious, ddof=1)]
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
+import csv
 import json
 import signal
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,18 +17,18 @@ from rbsam.backbones.adapter import Provenance, open_adapter, write_adapter
 from rbsam.backbones.loading import load_model
 from rbsam.backbones.lora import LoRALinear, add_lora, trained_parameters
 from rbsam.backbones.model import PromptBatch
-from rbsam.data.augment import augment
 from rbsam.data.demo import demo_samples
 from rbsam.data.images import write_png
 from rbsam.data.samples import Dataset, Sample
 from rbsam.data.splits import split
 from rbsam.training import lora
-from rbsam.training.batches import Item, Items, validation_loader
+from rbsam.training.augment import augment
+from rbsam.training.datamodule import LabelledDataModule, TrainingImage, TrainingImages
 from rbsam.training.lora import SonarSamLoRA, losses
 
 DEMO = ["data.tile_size=64", "data.tiles=2", "examples=0"]
 IMAGE = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
-ITEM = Item(None, torch.ones(1, 64, 64).tril(), torch.tensor([[0.0, 0, 63, 63]]))
+ITEM = TrainingImage(None, torch.ones(1, 64, 64).tril(), torch.tensor([[0.0, 0, 63, 63]]))
 
 
 def logits_of(model):
@@ -56,17 +58,19 @@ def test_mask_losses_reach_the_encoder_and_the_quality_loss_only_its_head(tiny_c
     assert (head.grad is not None) == (term == "quality")
 
 
-def test_merging_keeps_the_output_and_touches_only_q_and_v(lab, tmp_path):
-    plain, model = (load_model(lab.checkpoint) for _ in range(2))
+def test_merging_keeps_the_output_and_touches_only_q_and_v(context, tmp_path):
+    plain, model = (load_model(context.checkpoint) for _ in range(2))
     add_lora(model, rank=2)
     rng = np.random.default_rng(0)
     for parameter in trained_parameters(model).values():
         parameter.data = parameter.data + torch.tensor(rng.normal(0, 0.1, parameter.shape)).float()
     tensors = {name: p.detach().numpy() for name, p in trained_parameters(model).items()}
     write_adapter(
-        tmp_path / "a", tensors, Provenance("tiny", lab.checkpoint.digest, 64, (), 2, [], [])
+        tmp_path / "a", tensors, Provenance("tiny", context.checkpoint.digest, 64, (), 2, [], [])
     )
-    merged = load_model(lab.checkpoint, adapter=open_adapter(tmp_path / "a", lab.checkpoint))
+    merged = load_model(
+        context.checkpoint, adapter=open_adapter(tmp_path / "a", context.checkpoint)
+    )
     torch.testing.assert_close(logits_of(merged), logits_of(model), atol=1e-4, rtol=0)
     assert not any(isinstance(module, LoRALinear) for module in merged.modules())
 
@@ -106,27 +110,30 @@ def test_a_folders_own_parts_are_used():
 def test_augmentation_moves_image_mask_and_box_together(seed):
     mask = np.zeros((60, 90), bool)
     mask[2:20, 60:88] = True
-    grey, [soft], [box] = augment(
-        mask * np.uint8(200), [mask], (64, 96), np.random.default_rng(seed)
-    )
+    torch.manual_seed(seed)
+    moved = augment(torch.tensor(mask * np.uint8(200)), torch.tensor(mask[None]), (64, 96))
+    grey, [soft], [box] = (tensor.numpy() for tensor in moved)
     assert np.corrcoef(grey.ravel(), soft.ravel())[0, 1] > 0.95
     ys, xs = np.nonzero(soft >= soft.max() / 2)
-    assert np.abs(box - [xs.min(), ys.min(), xs.max(), ys.max()]).max() <= 9 * 96 / 1024 + 1e-9
+    assert np.abs(box - [xs.min(), ys.min(), xs.max(), ys.max()]).max() <= 9 * 96 / 1024 + 1e-5
 
 
 def test_validation_counts_each_image_once_in_any_number_of_processes():
-    shares = [
-        validation_loader(Items(range(5), None, 64), rank, 3).batch_sampler for rank in range(3)
-    ]
+    data, shares = LabelledDataModule([], range(5), backbone=None), []
+    for rank in range(3):
+        data.trainer = SimpleNamespace(global_rank=rank, world_size=3)
+        shares.append(data.val_dataloader().batch_sampler)
     assert shares == [[[0], [3]], [[1], [4]], [[2], []]]
 
 
 def test_the_outer_fold_is_never_read_and_then_scored(
     rbsam, refusal, settings, tiny, tmp_path, monkeypatch
 ):
-    read, get = set(), Items.__getitem__
+    read, get = set(), TrainingImages.__getitem__
     monkeypatch.setattr(
-        Items, "__getitem__", lambda self, i: read.add(self.images[i].sample.name) or get(self, i)
+        TrainingImages,
+        "__getitem__",
+        lambda self, i: read.add(self.images[i].sample.name) or get(self, i),
     )
     folder = rbsam("train_lora", *settings, "fold=3")
     folds = Dataset("", demo_samples(tmp_path / "cache", 5, 2, 2, 64, 0)).folds()
@@ -180,10 +187,10 @@ def test_accumulation_and_checkpointing_leave_the_result_alone(rbsam, settings):
     torch.testing.assert_close(frugal, plain, atol=2e-5, rtol=0)
 
 
-def test_ddp_mixed_precision_and_both_extra_settings(rbsam, settings, lab):
+def test_ddp_mixed_precision_and_both_extra_settings(rbsam, settings, context):
     extras = ["trainer.devices=2", "precision=bf16", "quality_loss=true", "repeat=b1", "epochs=1"]
     folder = rbsam("train_lora", *settings, *extras)
-    assert open_adapter(folder, lab.checkpoint).provenance.repeat == (1,)
+    assert open_adapter(folder, context.checkpoint).provenance.repeat == (1,)
     assert any("iou_prediction_head" in name for name in load_file(folder / "adapter.safetensors"))
     assert list(json.loads((folder / "metrics.json").read_text())["models"]) == [
         "sam",
@@ -207,3 +214,73 @@ def test_a_fold_without_targets_is_refused(refusal, tiny, tmp_path):
         write_png(tmp_path / f"set/masks/{index}.png", np.full((32, 32), index != 2, np.uint8))
     data = ["data=folder", f"data.root={Path(tmp_path, 'set')}"]
     assert "no target in fold 2" in refusal("train_lora", *tiny, *data, "fold=2")
+
+
+def curves_in(folder):
+    [path] = folder.glob("curves/*/metrics.csv")
+    rows = list(csv.DictReader(path.read_text().splitlines()))
+    return {key: [float(row[key]) for row in rows if row[key]] for key in rows[0]}
+
+
+def test_lora_learns_and_leaves_its_curves_and_its_best_epoch(rbsam, settings):
+    folder = rbsam("train_lora", *settings, "epochs=8", "batch_size=1", "lr=0.01")
+    curves = curves_in(folder)
+    assert len(curves["val/iou"]) == 8
+    assert np.mean(curves["train/loss"][-10:]) < 0.7 * np.mean(curves["train/loss"][:5])
+    models = json.loads((folder / "metrics.json").read_text())["models"]
+    assert models["lora"]["token0"]["pooled"] > models["sam"]["token0"]["pooled"] + 15
+    best = torch.load(folder / "last.ckpt")["rbsam"]["best"]
+    assert best["iou"] == pytest.approx(max(curves["val/iou"]))
+    torch.testing.assert_close(best["tensors"], load_file(folder / "adapter.safetensors"))
+
+
+def test_a_requeued_job_goes_on_and_a_finished_one_is_left_alone(
+    rbsam, refusal, settings, tmp_path, monkeypatch, capsys
+):
+    command = ["train_lora", *settings, f"hydra.run.dir={tmp_path}/job"]
+
+    def interrupt(self):
+        if self.current_epoch == 1:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(SonarSamLoRA, "on_train_epoch_start", interrupt)
+        rbsam(*command)
+    assert f"resume={tmp_path}/job/last.ckpt" in capsys.readouterr().err
+    assert "would replace it" in refusal(*command, "lr=0.1")
+    rbsam(*command)
+    printed = capsys.readouterr().out
+    assert "Epoch 2 of 2" in printed and "Epoch 1 of 2" not in printed
+
+    before = {path: path.read_bytes() for path in tmp_path.glob("job/**/*") if path.is_file()}
+    assert "adapter.safetensors exists" in refusal(*command)
+    assert before == {path: path.read_bytes() for path in before}
+
+
+def test_under_slurm_a_stray_checkpoint_is_not_loaded(rbsam, settings, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SLURM_NTASKS", "1")
+    monkeypatch.setenv("SLURM_JOB_NAME", "train")
+    (tmp_path / "hpc_ckpt_1.ckpt").write_text("another job's")
+    assert (rbsam("train_lora", *settings, "epochs=1") / "metrics.json").exists()
+
+
+def test_the_trainer_and_the_model_take_lightnings_usual_settings(rbsam, tiny, context):
+    settings = [*tiny, *DEMO, "image_size=64", "logger=tensorboard"]
+    assert not list(rbsam("train_lora", *settings, "+trainer.fast_dev_run=true").glob("*.ckpt"))
+    folder = rbsam(
+        "train_lora",
+        *settings,
+        "trainer.max_epochs=5",
+        "+trainer.limit_train_batches=4",
+        "model.optimizer._target_=torch.optim.AdamW",
+        "callbacks=early_stopping",
+        "callbacks.early_stopping.patience=1",
+        "callbacks.early_stopping.min_delta=100",
+    )
+    curves = curves_in(folder)
+    assert (len(curves["val/iou"]), len(curves["train/loss"])) == (2, 2)
+    assert list(folder.glob("tensorboard/*/events.*"))
+    recipe = open_adapter(folder, context.checkpoint).provenance.recipe
+    assert (recipe["epochs"], recipe["trainer.limit_train_batches"]) == (5, 4)
+    assert recipe["model.optimizer._target_"] == "torch.optim.AdamW"

@@ -21,7 +21,8 @@ from rbsam.data.prompts import Example
 from rbsam.jobs import dashboards as dashboards_job
 from rbsam.locations import ROOT
 from rbsam.report.dashboards import workspaces
-from rbsam.report.wandb_tracker import WandbTracker
+from rbsam.tracking.tracker import RunInfo
+from rbsam.tracking.wandb import WandbTracker
 
 SMALL = ["data.sites=5", "data.lines=1", "data.tiles=1", "data.tile_size=64"]
 SELECT = [*SMALL, "reference.image_size=32"]
@@ -215,13 +216,14 @@ def test_training_fills_its_dashboard(rbsam, stored):
 
 
 def test_a_spawned_process_logs_to_the_same_run(tmp_path):
-    tracker, mask = WandbTracker(images=True, dir=tmp_path), np.eye(8, dtype=bool)
+    tracker, mask = WandbTracker(images=True), np.eye(8, dtype=bool)
+    tracker.start(RunInfo("train_lora", tmp_path, None, None, {}))
     example = Example("a", mask.astype(np.uint8), mask, (0, 0, 7, 7), {"lora": mask})
     arguments = ("val/examples", [example], 1)
     rank_0 = get_context("spawn").Process(target=tracker.examples, args=arguments)
     rank_0.start()
     rank_0.join()
-    tracker.scalars({"val/iou": 50}, 2)
+    tracker.scalars({"val/iou": 50, "step": 2})
     tracker.finish(failed=False)
     [run] = recorded(tmp_path)
     assert run.logged("step") == [1, 2]

@@ -1,5 +1,5 @@
 # Any folder of images, also nested. For evaluation: images/ with masks/ or labels/ beside it.
-name: folder
+_target_: rbsam.data.datasets.folder
 root: null
 targets: foreground  # all of a mask is one target; or classes: each value is its own
 table: null  # a CSV with the columns image, and site or group or both

@@ -1,2 +1,2 @@
 # Nothing leaves the run folder.
-name: none
+_target_: rbsam.tracking.tracker.Tracker

@@ -1,5 +1,5 @@
 # One Weights & Biases run for each job; offline without a login, or with WANDB_MODE=offline.
-name: wandb
+_target_: rbsam.tracking.wandb.WandbTracker
 project: rbsam
 entity: null  # your default one
 group: null  # the jobs of a multirun share a group of their own

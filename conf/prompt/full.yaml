@@ -1,2 +1,2 @@
 # The whole image.
-kind: full
+_target_: rbsam.data.prompts.FullPrompt

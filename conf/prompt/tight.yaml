@@ -1,2 +1,2 @@
 # The smallest box around the target.
-kind: tight
+_target_: rbsam.data.prompts.TightPrompt

@@ -1,4 +1,4 @@
 # The first images of the pool, which is ordered by the hash of each file name.
-kind: prefix
+_target_: rbsam.data.reference.PrefixSampler
 size: 100
 image_size: 256

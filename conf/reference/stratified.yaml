@@ -1,5 +1,5 @@
 # One image of every site, then the rest drawn uniformly.
-kind: stratified
+_target_: rbsam.data.reference.StratifiedSampler
 size: 100
 image_size: 256
 seed: ${seed}

@@ -1,5 +1,5 @@
 # Drawn from the pool without replacement.
-kind: uniform
+_target_: rbsam.data.reference.UniformSampler
 size: 100
 image_size: 256
 seed: ${seed}

@@ -1,5 +1,5 @@
 # q = D / (eps + A) - nu M;  Q = median(q) - lam MAD(q)
-rule: gtee
+_target_: rbsam.gtee.score.Score
 eps: ${backbone.eps}
 nu: ${backbone.nu}
 lam: ${backbone.lam}

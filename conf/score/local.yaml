@@ -1,5 +1,5 @@
 # q = g_local
-rule: local
+_target_: rbsam.gtee.score.LocalScore
 eps: ${backbone.eps}
 nu: ${backbone.nu}
 lam: ${backbone.lam}

@@ -1,5 +1,5 @@
 # Q = median(q)
-rule: median
+_target_: rbsam.gtee.score.MedianScore
 eps: ${backbone.eps}
 nu: ${backbone.nu}
-lam: 0
+lam: ${backbone.lam}  # ignored

@@ -1,5 +1,5 @@
 # q = D / (eps + A)
-rule: no_drift
+_target_: rbsam.gtee.score.NoDriftScore
 eps: ${backbone.eps}
-nu: 0
+nu: ${backbone.nu}  # ignored
 lam: ${backbone.lam}

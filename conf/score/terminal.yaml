@@ -1,5 +1,5 @@
 # q = D - nu M
-rule: terminal
+_target_: rbsam.gtee.score.TerminalScore
 eps: ${backbone.eps}
 nu: ${backbone.nu}
 lam: ${backbone.lam}

@@ -1,2 +1,3 @@
+_target_: lightning.Trainer
 accelerator: gpu
 devices: 1

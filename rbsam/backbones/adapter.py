@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -14,7 +15,7 @@ from rbsam.backbones.repeats import Repeat, label
 from rbsam.errors import UserError
 from rbsam.writing import write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no recipe
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Provenance:
     groups: list[str]
     images: list[str]  # digests of pixels, so a renamed training image is still known
     epochs: int = 0
+    recipe: dict[str, Any] = field(default_factory=dict)  # the training's settings, by name
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,8 @@ def ai4shipwrecks_samples(
     return samples
 
 
-def compare_with_paper(samples: Sequence[Sample]) -> str:
-    """A line that sets the counts of these tiles beside the paper's."""
+def compare_with_paper(samples: Sequence[Sample]) -> tuple[str, bool]:
+    """Return a line that sets these tiles' counts beside the paper's, and whether they match."""
     wrecks = sum(sample.wreck_pixels > 0 for sample in samples)
     groups, sites = {s.group for s in samples}, {s.site for s in samples}
     ours = dict(
@@ -80,7 +80,7 @@ def compare_with_paper(samples: Sequence[Sample]) -> str:
     )
     counts = ", ".join(f"{n} {what} (paper: {PAPER_COUNTS[what]})" for what, n in ours.items())
     verdict = "match" if ours == PAPER_COUNTS else "differ from"
-    return f"AI4Shipwrecks: {counts}. The counts {verdict} the paper's."
+    return f"AI4Shipwrecks: {counts}. The counts {verdict} the paper's.", ours == PAPER_COUNTS
 
 
 @dataclass(frozen=True)

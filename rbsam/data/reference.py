@@ -3,8 +3,10 @@
 import filecmp
 import hashlib
 import unicodedata
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 
 POOL_SIZE = 1000
+REFERENCE_IMAGE_SIZE = 256  # the paper's input size for selection
 
 
 def reference_pool(dataset: Dataset, size: int = POOL_SIZE) -> list[Sample]:
@@ -47,17 +50,57 @@ def _same_file(a: Sample, b: Sample) -> bool:
     return a.path is not None and b.path is not None and filecmp.cmp(a.path, b.path, shallow=False)
 
 
-def choose_reference(pool: Sequence[Sample], kind: str, size: int, seed: int) -> list[Sample]:
-    """A prefix, uniform or stratified set of `size` images; the whole pool if it is no larger."""
-    sites = None
-    if kind == "stratified":
+@dataclass(frozen=True)
+class ReferenceSampler(ABC):
+    """Takes the reference images from the pool. A subclass gives `choose`.
+
+    Attributes:
+        size: How many images to take.
+        image_size: The encoder's input while they are measured, in pixels.
+        seed: For a sampler that draws at random.
+    """
+
+    size: int = 100
+    image_size: int = REFERENCE_IMAGE_SIZE
+    seed: int = 0
+
+    @property
+    def name(self) -> str:
+        """The name in reports: that of the class, without "Sampler"."""
+        return type(self).__name__.removesuffix("Sampler").lower()
+
+    @abstractmethod
+    def choose(self, pool: Sequence[Sample]) -> Sequence[Sample]:
+        """Return up to `size` of the pool's images."""
+
+
+class PrefixSampler(ReferenceSampler):
+    """The first images of the pool, as in the paper."""
+
+    def choose(self, pool: Sequence[Sample]) -> Sequence[Sample]:
+        return pool[: self.size]
+
+
+class UniformSampler(ReferenceSampler):
+    """A draw without replacement."""
+
+    def choose(self, pool: Sequence[Sample]) -> Sequence[Sample]:
+        return self._draw(pool, sites=None)
+
+    def _draw(self, pool: Sequence[Sample], sites: np.ndarray | None) -> Sequence[Sample]:
+        if self.size >= len(pool):
+            return pool
+        [indices] = draw_sets(len(pool), self.size, 1, np.random.default_rng(self.seed), sites)
+        return [pool[index] for index in sorted(indices)]
+
+
+class StratifiedSampler(UniformSampler):
+    """One image of every site, and then the rest drawn uniformly."""
+
+    def choose(self, pool: Sequence[Sample]) -> Sequence[Sample]:
         if not all(sample.site for sample in pool):
             raise UserError("reference=stratified needs sites: set data.table or data.pattern.")
-        sites = np.array([sample.site for sample in pool])
-    if kind == "prefix" or size >= len(pool):
-        return list(pool[:size])
-    [indices] = draw_sets(len(pool), size, 1, np.random.default_rng(seed), sites)
-    return [pool[index] for index in sorted(indices)]
+        return self._draw(pool, np.array([sample.site for sample in pool]))
 
 
 def draw_sets(

@@ -44,6 +44,9 @@ class Dataset:
     classes: bool = False  # each mask value is a target of its own
     folds_by: str = "auto"  # "site" or "group"; "auto" is by site where there are two or more
     simulated: bool = False
+    is_papers_data: bool = False  # AI4Shipwrecks, with exactly the paper's counts of tiles
+    notes: tuple[str, ...] = ()  # sentences that a job prints when it has loaded the data
+    cautions: tuple[str, ...] = ()  # likewise, and they go into its results too
 
     def __post_init__(self) -> None:
         if self.folds_by == "auto":

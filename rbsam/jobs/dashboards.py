@@ -4,7 +4,7 @@ from rbsam.data.csvfile import write_csv
 from rbsam.errors import UserError
 from rbsam.jobs.run import Result, Run
 from rbsam.report.dashboards import workspaces
-from rbsam.report.wandb_tracker import default_entity, explained, is_online
+from rbsam.tracking.wandb import default_entity, explained, is_online
 
 
 def run(run: Run) -> Result:

@@ -1,32 +1,31 @@
 """Score SAM and RB-SAM, or an adapter, against masks."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+from omegaconf import OmegaConf
 
-from rbsam.backbones.adapter import Adapter, Provenance, open_adapter
+from rbsam.backbones.adapter import Adapter, open_adapter
 from rbsam.backbones.repeats import SAM, Repeat, label, route
 from rbsam.data.csvfile import write_csv
-from rbsam.data.images import write_png
-from rbsam.data.prompts import Prompt
+from rbsam.data.prompts import PromptRule
 from rbsam.data.samples import Dataset
 from rbsam.errors import UserError
+from rbsam.jobs.configs import CONF, options
 from rbsam.jobs.multirun import swept_values
-from rbsam.jobs.parts import as_path, load_dataset, named_repeats, open_lab, provenance
+from rbsam.jobs.parts import as_path, load_dataset, measuring_context, named_repeats, provenance
 from rbsam.jobs.run import Result, Run
-from rbsam.jobs.selecting import choose_repeat, verdict
-from rbsam.jobs.settings import SETTINGS
-from rbsam.measure.adapters import unseen_by
-from rbsam.measure.base import Lab
+from rbsam.jobs.select import choose_repeat
+from rbsam.measure.adapters import held_out
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.labelled import LabelledImage, read_labelled
+from rbsam.measure.measurement import MeasuringContext
 from rbsam.outline.views import as_views
-from rbsam.report.overlays import comparison
-from rbsam.report.studies.accuracy import Interval, accuracy, cautions, differences, iou
+from rbsam.parts import build
+from rbsam.report import evaluation_results as results
+from rbsam.report.studies.accuracy import cautions
 from rbsam.report.studies.mechanism import energy_by
-from rbsam.report.terminal import text_table
 from rbsam.tables import RULES, Counts
 from rbsam.writing import write_json
 
@@ -37,45 +36,31 @@ def run(run: Run) -> Result:
     """Check the data, settle which models to compare, and score them."""
     cfg = run.cfg
     repeats = named_repeats(cfg)
-    dataset, lab = load_dataset(run), open_lab(cfg)
-    adapter = open_adapter(path, lab.checkpoint) if (path := as_path(cfg.adapter)) else None
+    dataset, context = load_dataset(run), measuring_context(run)
+    adapter_path = as_path(cfg.adapter)
+    adapter = open_adapter(adapter_path, context.checkpoint) if adapter_path else None
     image_size = adapter.input_size(cfg.image_size) if adapter else cfg.image_size or 1024
-    images = read_labelled(lab.store, dataset, cfg.fold)
+    images = read_labelled(context.store, dataset, cfg.fold)
     if not any(image.targets for image in images):
         raise UserError(f"There is nothing to score: all {len(images)} masks are empty.")
     notes: list[str] = []
     if adapter:
         images, notes = held_out(images, adapter.provenance)
     if repeats is None:
-        choice = choose_repeat(run, lab, dataset)
-        run.say(*verdict(choice))
+        choice = choose_repeat(run, context, dataset)
         repeats = [choice.repeat]
-        if choice.search:  # every step of it, beside the single repeat
-            steps = [step.repeat for step in choice.search.path]
-            repeats = list(dict.fromkeys([(choice.selection.block,), *steps]))
-            cost = (f"{label(r)} {len(route(r, lab.checkpoint.depth))}" for r in [SAM, *repeats])
+        if choice.search:  # the single block and every step, so that the result comes last
+            steps = [(choice.selection.block,), *(step.repeat for step in choice.search.path)]
+            repeats = [*dict.fromkeys(step for step in steps if step != choice.repeat), *repeats]
+            depth = context.checkpoint.depth
+            cost = [f"{label(r)} {len(route(r, depth))}" for r in dict.fromkeys([SAM, *repeats])]
             notes.append(f"Blocks run in one inference: {', '.join(cost)}.")
-    return score(run, lab, dataset, images, repeats, image_size, adapter, notes)
-
-
-def held_out(
-    images: Sequence[LabelledImage], trained: Provenance
-) -> tuple[list[LabelledImage], list[str]]:
-    """The images that an adapter has not seen, and a note on the rest."""
-    unseen = unseen_by(trained, images)
-    if not any(image.targets for image in unseen):
-        raise UserError(
-            "The adapter's training data hold these images or their groups, so no target is "
-            "held out. Choose the fold, or the part, that it did not see."
-        )
-    left_out = len(images) - len(unseen)
-    note = f"{left_out} images are left out: the adapter trained on them or on their group."
-    return unseen, [note] if left_out else []
+    return score(run, context, dataset, images, repeats, image_size, adapter, notes)
 
 
 def score(
     run: Run,
-    lab: Lab,
+    context: MeasuringContext,
     dataset: Dataset,
     images: Sequence[LabelledImage],
     repeats: Sequence[Repeat],
@@ -83,142 +68,75 @@ def score(
     adapter: Adapter | None = None,
     notes: Sequence[str] = (),
 ) -> Result:
-    """Measure SAM beside `repeats` and `adapter`; print and write the results."""
-    prompt = Prompt(**run.cfg.prompt)
-    others, views = _swept(run, prompt), as_views(run.cfg.get("views"))
-    models = Comparison(lab, images, repeats, [prompt], image_size, adapter, others, views)
+    """Measure SAM beside `repeats` and `adapter` on `images`; print and write the results.
+
+    The headline is the adapter's, or else that of the last of `repeats`. Only under repeat=all do
+    the labels pick it.
+    """
+    cfg = run.cfg
+    prompt, views = build(cfg.prompt), as_views(cfg.get("views"))
+    others = _prompts_of_multirun(run, prompt)
+    models = Comparison(context, images, repeats, [prompt], image_size, adapter, others, views)
     table = models.run()
-    results = {
-        model: {rule: _metrics(table, model, rule, run.cfg.seed) for rule in RULES}
-        for model in table.models
-    }
-    sizes = {
-        "images": len(images),
-        "empty_images": sum(not image.targets for image in images),
-        "targets": len(table.targets),
-    }
+    metrics = results.compute_metrics(table, models.boundary_counts(table.precision), cfg.seed)
+    headline = "lora" if adapter else label(repeats[-1]) + ("_fused" if views else "")
+    if cfg.repeat.name == "all" and not adapter:
+        headline = max(table.models[1:], key=lambda model: metrics[model][cfg.rule]["fold_mean"])
+
+    empty = sum(not image.targets for image in images)
     notes = [*notes, *cautions(table)]
-    folds, energy = energy_by(table, table.folds)
+    record = {
+        "format_version": FORMAT_VERSION,
+        "images": len(images),
+        "empty_images": empty,
+        "targets": len(table.targets),
+        "prompt": prompt.label,
+        "image_size": image_size,
+        "unit": "percent",
+        "models": metrics,
+        "energy_by_fold": _energy_by_fold(table),
+        "notes": [*dataset.cautions, *notes],
+    }
     write_csv(run.folder / "counts.csv", Counts.COLUMNS, table.rows())
-    write_json(
-        run.folder / "metrics.json",
-        {
-            "format_version": FORMAT_VERSION,
-            **sizes,
-            "prompt": prompt.label,
-            "image_size": image_size,
-            "unit": "percent",
-            "models": results,
-            "energy_by_fold": {
-                model: dict(zip(folds.tolist(), sums))
-                for model, sums in zip(table.models, energy.T.tolist())
-                if np.isfinite(sums).all()  # fused masks have none
-            },
-            "notes": notes,
-            **provenance(run, lab, dataset, table.precision),
-        },
-    )
-    lead = max(
-        table.models[1:] or table.models, key=lambda m: results[m][run.cfg.rule]["fold_mean"]
-    )
-    _write_overlays(run, models, table, "lora" if adapter else lead)
-    _track(run, results)
+    origin = provenance(run, context, dataset, table.precision)
+    write_json(run.folder / "metrics.json", record | origin)
+    overlays = run.folder / "overlays"
+    results.write_overlays(overlays, models, table, headline, cfg.rule, cfg.examples, run.tracker)
+    if cfg.save_masks:
+        results.write_predictions(run.folder / "predictions", models, table, cfg.rule)
+    results.track_metrics(run.tracker, metrics)
     run.say(
-        f"\nData: {dataset.name}; {sizes['targets']} targets in {sizes['images']} images, of which "
-        f"{sizes['empty_images']} are empty and not scored. {image_size} px, {prompt.label} boxes.",
-        *_summary(results),
+        f"\nData: {dataset.name}; {len(table.targets)} targets in {len(images)} images, of which "
+        f"{empty} are empty and not scored. {image_size} px, prompt {prompt.label}.",
+        *results.summary(metrics),
         *notes,
     )
-    headline = {"sam": results["sam"], "model": results[lead]}
-    ious = {f"{k} {rule}": v[rule]["fold_mean"] for k, v in headline.items() for rule in RULES}
+    row: Result = {"data": dataset.name, "targets": len(table.targets)}
+    row |= {"boxes": prompt.label, "model": headline}
+    for column, model in {"sam": "sam", "model": headline}.items():
+        row |= {f"{column} {rule}": metrics[model][rule]["fold_mean"] for rule in RULES}
+    return row
+
+
+def _energy_by_fold(table: Counts) -> dict[str, dict[int, float]]:
+    folds, energy = energy_by(table, table.folds)
     return {
-        "data": dataset.name,
-        "targets": sizes["targets"],
-        "boxes": prompt.label,
-        "model": lead,
-        **ious,
+        model: dict(zip(folds.tolist(), sums))
+        for model, sums in zip(table.models, energy.T.tolist())
+        if np.isfinite(sums).all()  # fused masks have none
     }
 
 
-def _swept(run: Run, prompt: Prompt) -> list[Prompt]:
-    """The other prompts of this multirun, so that the first job's encodings serve them all."""
+def _prompts_of_multirun(run: Run, prompt: PromptRule) -> list[PromptRule]:
+    """The prompts of the multirun's other jobs, so that the first job's encodings serve them."""
+    swept = swept_values(run.sweep) if run.sweep else {}
     prompts = [prompt]
-    for name in ("expand", "jitter", "seed") if run.sweep else ():
-        assert run.sweep is not None
-        values = filter(
-            SETTINGS[f"prompt.{name}"].allows, swept_values(run.sweep, f"prompt.{name}")
-        )
-        prompts += [replace(p, **{name: value}) for value in values for p in prompts]
+    for key, values in swept.items():
+        field = key.removeprefix("prompt.")
+        if field != key and hasattr(prompt, field):
+            prompts += [replace(other, **{field: value}) for value in values for other in prompts]
+    for name in swept.get("prompt", ()):
+        if name in options("prompt", "evaluate"):
+            node = OmegaConf.load(CONF / "prompt" / f"{name}.yaml")
+            prompts.append(build(OmegaConf.create({"seed": run.cfg.seed, "prompt": node}).prompt))
     return prompts
-
-
-def _metrics(table: Counts, model: str, rule: str, seed: int) -> dict[str, Any]:
-    metrics = accuracy(table, model, rule)
-    if model != "sam":
-        gains = differences(table, model, rule, seed=seed)
-        metrics["difference"] = {mean: asdict(gain) for mean, gain in gains.items()}
-    return metrics
-
-
-def _summary(results: dict[str, Any]) -> list[str]:
-    """One table for each way of averaging."""
-    titles = {
-        "fold_mean": "IoU (%), pooled by fold: mean (sd)",
-        "site_mean": "IoU (%), pooled by site: mean",
-        "target_mean": "IoU (%): mean per target",
-    }
-    lines = []
-    for mean in filter(results["sam"]["best"].__contains__, titles):
-        rows, title = [], titles[mean]
-        for model, by_rule in results.items():
-            row = [model]
-            for metrics in by_rule.values():
-                sd = metrics["fold_std"] if mean == "fold_mean" else None
-                gain = Interval(**metrics["difference"][mean]) if model != "sam" else None
-                row += [
-                    f"{metrics[mean]:.2f}" + ("" if sd is None else f" ({sd:.2f})"),
-                    str(gain or ""),
-                ]
-                if gain and gain.low is not None:
-                    title = f"{titles[mean]}; 95% intervals resample {gain.resampled}"
-            rows.append(row)
-        lines += ["", title, text_table(["model", "token-0", "gain", "best-score", "gain"], rows)]
-    return [*lines, ""]
-
-
-def _write_overlays(run: Run, models: Comparison, table: Counts, model: str) -> None:
-    """The targets whose IoU `model` changes most for the better, typically, and for the worse."""
-    rule = run.cfg.rule
-    ious = iou(table.of(model)) - (iou(table.of("sam")) if model != "sam" else 0)
-    order = np.argsort(-ious[:, RULES.index(rule)], kind="stable")
-    count = min(run.cfg.examples, max(1, len(order) // 3))
-    middle = (len(order) - count) // 2
-    kinds = {
-        "best": order[:count],
-        "typical": order[middle : middle + count],
-        "worst": order[::-1][:count],
-    }
-    for kind, indices in kinds.items():
-        examples = [models.example(i, ["sam", model], rule, table.precision) for i in indices]
-        for rank, example in enumerate(examples, start=1):
-            name = f"{kind}_{rank}_{example.name[-100:]}.png"
-            write_png(run.folder / "overlays" / name, comparison(example))
-        run.tracker.examples(f"overlays/{kind}", examples)
-
-
-def _track(run: Run, results: dict[str, Any]) -> None:
-    means = ("fold_mean", "target_mean", "pooled")
-    rows: list[list[Any]] = [
-        [model, rule, *(metrics[mean] for mean in means)]
-        for model, by_rule in results.items()
-        for rule, metrics in by_rule.items()
-    ]
-    run.tracker.table("iou/models", ["model", "rule", *means], rows)
-    run.tracker.scalars({f"iou/{model}/{rule}": fold_mean for model, rule, fold_mean, *_ in rows})
-    for model, by_rule in results.items():
-        if model.removeprefix("b").isdigit():
-            gains = {
-                f"candidate/gain_{rule}": metrics["fold_mean"] - results["sam"][rule]["fold_mean"]
-                for rule, metrics in by_rule.items()
-            }
-            run.tracker.scalars({"candidate/block": int(model[1:]), **gains})

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from rbsam.data.files import user_path
-from rbsam.locations import ROOT
+from rbsam.errors import UserError
+from rbsam.jobs.configs import ADDED_GROUPS, CONF, jobs_of, options
 
 # Hydra would read 2024_06_01 as a number, and refuse spaces, brackets, = and accents.
 PATH_KEYS = {
@@ -18,70 +19,100 @@ TEXT_KEYS = {
     *("logger.project", "logger.entity", "logger.group", "logger.study"),
 }
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-ADDED_GROUPS = {"sweeps", "experiment"}
 
 MULTIRUN_FLAGS = {"-m", "--multirun"}
 SHOWING_FLAGS = {"-c", "--cfg", "-i", "--info"}
-FLAGS_WITH_VALUES = {
-    *SHOWING_FLAGS,
-    *("-p", "--package", "-cd", "--config-dir", "-cn", "--config-name"),
-}
+FOLDER_FLAGS = {"-cd", "--config-dir", "-cp", "--config-path"}
+FLAGS_WITH_VALUES = {*SHOWING_FLAGS, *FOLDER_FLAGS, "-p", "--package", "-cn", "--config-name"}
 # A list, or one of several values, that Hydra would not take for the name of a group's file.
 NOT_A_NAME = re.compile(r"^\[.*\]$|(?<![^,])(?:-?[\d.]+|null|true|false)(?![^,])", re.IGNORECASE)
 
 
-def prepare(arguments: Sequence[str]) -> list[str]:
-    """Hydra's arguments: settings first, then flags, since argparse cannot have them mixed."""
-    settings: list[str] = []
-    flags: list[str] = []
-    for previous, argument in zip(["", *arguments], arguments):
-        is_flag = argument.startswith("-") or previous in FLAGS_WITH_VALUES
-        if argument not in MULTIRUN_FLAGS:
-            (flags if is_flag else settings).append(argument)
-    multirun = bool(MULTIRUN_FLAGS & set(arguments) or named_sweep(settings))
-    if multirun and not SHOWING_FLAGS & {flag.partition("=")[0] for flag in flags}:
+def key_of(setting: str) -> str:
+    """Return the name in `name=value`, without Hydra's prefixes."""
+    return setting.partition("=")[0].lstrip("+~")
+
+
+def prepare(job: str, arguments: Sequence[str]) -> list[str]:
+    """Return Hydra's arguments: settings first, then flags, since argparse cannot mix them."""
+    settings, flags = _split(arguments)
+    added = {group: _added_names(job, group, settings) for group in ADDED_GROUPS}
+    is_multirun = bool(MULTIRUN_FLAGS & set(arguments) or added["sweeps"])
+    if is_multirun and not SHOWING_FLAGS & {flag.partition("=")[0] for flag in flags}:
         flags.append("--multirun")
-    experiments = [s for s in settings if s.lstrip("+").startswith("experiment=")]
-    if len(experiments) > 1:  # Hydra takes them as one list
-        settings = [s for s in settings if s not in experiments]
-        settings.append(f"+experiment=[{','.join(named_experiments(experiments))}]")
-    # b1+b4 names a model as b1 does, but is no file of the group.
-    settings = [re.sub(r"^repeat=(?=.*b\d+[-+])", "repeat.blocks=", s) for s in settings]
-    return [_prepare_setting(setting, multirun) for setting in settings] + flags
+    if sum(key_of(setting) == "experiment" for setting in settings) > 1:  # Hydra takes one list
+        settings = [setting for setting in settings if key_of(setting) != "experiment"]
+        settings.append(f"+experiment=[{','.join(added['experiment'])}]")
+    if "fast" in added["experiment"]:  # its own precision is what auto means for it
+        settings = [setting for setting in settings if setting != "precision=auto"]
+    return [_prepare_setting(setting, is_multirun) for setting in settings] + flags
 
 
-def named_sweep(arguments: Sequence[str]) -> str | None:
-    """What follows the last +sweeps=, with or without its plus."""
-    named = [a.partition("=")[2] for a in arguments if a.lstrip("+").startswith("sweeps=")]
-    return named[-1] if named else None
+def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The settings, and the flags with their values, but for -m."""
+    settings, flags = [], []
+    for previous, argument in zip(["", *arguments], arguments):
+        flag, equals, value = argument.partition("=")
+        # Hydra would look for a relative --config-path beside our code.
+        if previous in FOLDER_FLAGS:
+            flags.append(str(user_path(argument).absolute()))
+        elif flag in FOLDER_FLAGS and equals:
+            flags += [flag, str(user_path(value).absolute())]
+        elif previous not in FLAGS_WITH_VALUES and not argument.startswith("-"):
+            settings.append(argument)
+        elif argument not in MULTIRUN_FLAGS:
+            flags.append(argument)
+    return settings, flags
 
 
-def named_experiments(arguments: Sequence[str]) -> list[str]:
-    """Every name after +experiment=, be it one, a list or a sweep."""
-    values = [a.partition("=")[2] for a in arguments if a.lstrip("+").startswith("experiment=")]
-    return re.findall(r"\w+", " ".join(values))
+def _added_names(job: str, group: str, settings: Sequence[str]) -> list[str]:
+    """The experiments or sweeps that the settings name. Those of another job are refused."""
+    values = [setting.partition("=")[2] for setting in settings if key_of(setting) == group]
+    names = re.findall(r"[^\s,\[\]'\"]+", " ".join(values))
+    if group == "sweeps" and len(names) > 1:
+        raise UserError(f"+sweeps={','.join(names)}: run one sweep at a time.")
+    for name in names:
+        jobs = jobs_of(group, name) or [job]
+        if job not in jobs and group == "sweeps":
+            raise UserError(
+                f"{name} is a sweep of {' or '.join(jobs)}, not of {job}. "
+                f"Run: rbsam {jobs[0]} -m +sweeps={name}"
+            )
+        if job not in jobs:
+            others = ", ".join(options(group, job))
+            offer = f"Choose from {others}." if others else "It has none."
+            raise UserError(f"{name} is not an experiment of {job}. {offer}")
+    return names
 
 
-def _prepare_setting(argument: str, multirun: bool) -> str:
-    typed_key, equals, value = argument.partition("=")
-    key = typed_key.lstrip("+")
-    # Hydra ignores a mistyped +key. Without the plus, it refuses any key that the job lacks.
-    name = typed_key if key.startswith("hydra") else "+" * (key in ADDED_GROUPS) + key
-    return name + equals + (value and _prepare_value(key, value, multirun))
+def _prepare_setting(setting: str, is_multirun: bool) -> str:
+    name, equals, value = setting.partition("=")
+    key = key_of(setting)
+    if not value or re.fullmatch(r"(['\"]).*\1", value):
+        return setting
+    if key in ADDED_GROUPS:
+        return f"+{key}={value}"
+    if key == "repeat" and re.search(r"b\d+[-+]", value):  # b1+b4 is no file of the group
+        return f"repeat.blocks={value}"
+    if key in FOLDER_KEYS:
+        value = _quoted(str(user_path(value)))
+    elif key in PATH_KEYS | TEXT_KEYS and value != "null":
+        value = _as_typed(value, may_be_several=is_multirun and key in PATH_KEYS)
+    elif key.isidentifier() and (CONF / key).is_dir():
+        value = NOT_A_NAME.sub(lambda match: _quoted(match[0]), value)
+    elif re.search(r"[/\\]", value) and user_path(value).exists():  # a path of a user's own part
+        value = _as_typed(value, may_be_several=False)
+    return name + equals + value
 
 
-def _prepare_value(key: str, value: str, multirun: bool) -> str:
-    if re.fullmatch(r"(['\"]).*\1", value):
-        return value
-    if key in FOLDER_KEYS:  # here, interpolations are meant
-        return _quoted(str(user_path(value)))
-    if key in PATH_KEYS | TEXT_KEYS and value != "null":
-        several = multirun and key in PATH_KEYS and not user_path(value).exists()
-        literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-        return ",".join(map(_quoted, literal.split(",") if several else [literal]))
-    if key not in ADDED_GROUPS and key.isidentifier() and (ROOT / "conf" / key).is_dir():
-        return NOT_A_NAME.sub(lambda match: _quoted(match[0]), value)
-    return value
+def _as_typed(text: str, may_be_several: bool) -> str:
+    """Text in Hydra's quotes. Commas and ${...} keep their meaning, unless that path exists."""
+    if user_path(text).exists():
+        return _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
+    if not may_be_several:
+        return _quoted(text)
+    values = re.findall(r"(?:\$\{[^}]*\}|[^,])+", text)  # cut at the commas outside ${...}
+    return ",".join(_as_typed(value, may_be_several=False) for value in values)
 
 
 def _quoted(text: str) -> str:

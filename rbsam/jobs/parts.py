@@ -1,105 +1,94 @@
 """The parts that several jobs build from their config."""
 
-from dataclasses import asdict, replace
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import Any
 
-from hydra.utils import instantiate
 from omegaconf import DictConfig
 
 from rbsam.backbones.checkpoints import find_checkpoint
 from rbsam.backbones.repeats import Repeat
-from rbsam.data.ai4shipwrecks import ai4shipwrecks_samples, compare_with_paper
-from rbsam.data.demo import demo_samples
 from rbsam.data.files import user_path
-from rbsam.data.folder import folder_samples
-from rbsam.data.samples import Dataset, Sample
+from rbsam.data.samples import Dataset
 from rbsam.errors import UserError
 from rbsam.jobs.run import Run
-from rbsam.measure.base import Lab
+from rbsam.locations import cache_folder
+from rbsam.measure.measurement import MeasuringContext
+from rbsam.measure.selection import SelectionMethod
+from rbsam.parts import build
 from rbsam.store import Store
-
-if TYPE_CHECKING:
-    from rbsam.survey.inputs import InputOptions
+from rbsam.survey.reference import with_reference_tiles
 
 
 def as_path(text: str | None) -> Path | None:
-    """A path setting, with ~ expanded."""
+    """Return a path setting with ~ expanded, or None if it is not set."""
     return user_path(text) if text else None
 
 
-def open_lab(cfg: DictConfig) -> Lab:
-    """The store, the weights and the hardware."""
-    store = Store(user_path(cfg.cache_dir))
-    checkpoint = find_checkpoint(store, instantiate(cfg.backbone))
-    return Lab(store, checkpoint, dict(cfg.trainer), cfg.precision)
+def trainer_settings(run: Run) -> dict[str, Any]:
+    """Return the Trainer's arguments from `trainer` and `callbacks`, with nothing built yet."""
+    settings = run.settings()
+    trainer = {"default_root_dir": str(run.folder / "lightning"), **settings["trainer"]}
+    callbacks = [callback for callback in settings["callbacks"].values() if callback]
+    return trainer | {"callbacks": [*(trainer.get("callbacks") or []), *callbacks]}
+
+
+def measuring_context(run: Run, hardware_only: bool = False) -> MeasuringContext:
+    """Return the store, the weights and the Trainer's settings.
+
+    With `hardware_only`, the Trainer gets only its devices: the rest is meant for training.
+    """
+    trainer = trainer_settings(run)
+    if hardware_only:
+        trainer = {key: trainer[key] for key in ("accelerator", "devices") if key in trainer}
+    store = Store(cache_folder(run.cfg.cache_dir))
+    checkpoint = find_checkpoint(store, build(run.cfg.backbone))
+    return MeasuringContext(store, checkpoint, trainer, run.cfg.precision)
 
 
 def load_dataset(run: Run) -> Dataset:
-    """The data set that `data=` names."""
-    data, cache_dir = run.cfg.data, user_path(run.cfg.cache_dir)
-    if data.name == "demo":
-        samples = demo_samples(
-            cache_dir, data.sites, data.lines, data.tiles, data.tile_size, data.seed
-        )
-        dataset = Dataset("demo (simulated)", samples, simulated=True)
-    elif data.name == "ai4shipwrecks":
-        samples = ai4shipwrecks_samples(as_path(data.root), cache_dir, data.tile_size)
-        run.say(compare_with_paper(samples))
-        dataset = Dataset("AI4Shipwrecks", samples)
-    elif root := as_path(data.root):
-        samples = folder_samples(root, as_path(data.table), data.pattern, data.band, data.polarity)
-        if not any(sample.mask for sample in samples):
-            samples = [tile for s in samples for tile in reference_samples(Store(cache_dir), s)]
-        if not samples:
-            raise UserError(f"{root} holds too little data to cut a reference tile from.")
-        dataset = Dataset(root.resolve().name, samples, classes=data.targets == "classes")
-    else:
-        raise UserError("data=folder needs data.root=, the folder of images.")
-    if data.folds == "site" and not dataset.has_sites:
-        raise UserError("data.folds=site needs sites: set data.table or data.pattern.")
-    return replace(dataset, folds_by=data.folds)
+    """Return the data set that `data=` names, and say what the user should know of it."""
+    dataset = build(run.cfg.data)
+    if not isinstance(dataset, Dataset) or not dataset.samples:
+        raise UserError(f"{run.cfg.data._target_} must return a Dataset with at least one Sample.")
+    for line in (*dataset.notes, *dataset.cautions):
+        run.say(line)
+    return with_reference_tiles(Store(cache_folder(run.cfg.cache_dir)), dataset)
 
 
-def reference_samples(
-    store: Store, sample: Sample, options: "InputOptions | None" = None
-) -> list[Sample]:
-    """A raw line, a waterfall or a mosaic as its tiles; an ordinary picture as it is."""
-    path = sample.path
-    assert path is not None
-
-    def tiles() -> ModuleType:
-        return import_module("rbsam.survey.tiles")  # GDAL is slow to import; stored runs need none
-
-    if not store.remember(path, "is a survey file", lambda: tiles().is_survey_file(path)):
-        return [replace(sample, reading=options.reading) if options else sample]
-    options = options or tiles().InputOptions(**asdict(sample.reading))
-    cut = tiles().reference_tiles(path, options)
-    return [replace(sample, name=sample.name + place, reader=read) for place, read in cut]
-
-
-def provenance(run: Run, lab: Lab, dataset: Dataset, precision: str) -> dict[str, object]:
-    """What is needed to repeat a run."""
-    return {
-        "data": dataset.name,
-        "simulated": dataset.simulated,
-        "backbone": lab.checkpoint.name,
-        "weights_digest": lab.checkpoint.digest,
-        "precision": precision,
-        "rbsam_version": version("rbsam"),
-        "config": run.settings(),
-    }
+def selection_method(cfg: DictConfig) -> SelectionMethod:
+    """Return the way of choosing a repeat that the settings describe."""
+    return SelectionMethod(
+        score=build(cfg.score),
+        reference=build(cfg.reference),
+        structured=cfg.structured,
+        race=cfg.race,
+        search=build(cfg.search),
+        seed=cfg.seed,
+    )
 
 
 def named_repeats(cfg: DictConfig) -> list[Repeat] | None:
-    """The models that `repeat=` names, or None if the block is to be selected."""
-    backbone = instantiate(cfg.backbone)
+    """Return the models that `repeat=` names, or None if the block is to be selected."""
+    backbone = build(cfg.backbone)
     name = cfg.repeat.name if cfg.repeat.blocks is None else cfg.repeat.blocks
     if name == "selected":
         return None
     if name == "all":
         return [(block,) for block in backbone.candidates]
     return [backbone.as_repeat(name)]
+
+
+def provenance(
+    run: Run, context: MeasuringContext, dataset: Dataset, precision: str
+) -> dict[str, object]:
+    """Return what a result file records so that its run can be repeated."""
+    return {
+        "data": dataset.name,
+        "simulated": dataset.simulated,
+        "backbone": context.checkpoint.name,
+        "weights_digest": context.checkpoint.digest,
+        "precision": precision,
+        "rbsam_version": version("rbsam"),
+        "config": run.settings(),
+    }

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from rbsam.gtee.score import Score
-from rbsam.jobs.parts import load_dataset, open_lab, provenance
+from rbsam.jobs.parts import load_dataset, measuring_context, provenance
 from rbsam.jobs.report_evidence import gather
 from rbsam.jobs.report_shelf import Shelf, Stock
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.settings import ZEROED
-from rbsam.measure.base import Measurement
 from rbsam.measure.cost import PAPER, SHORT, work_left
 from rbsam.measure.labelled import read_labelled
+from rbsam.measure.measurement import Measurement
 from rbsam.report.contents import Report, build_report
 from rbsam.report.evidence import Evidence, Missing
 from rbsam.report.on_selection import CONSTANTS, constants_of
@@ -26,13 +26,13 @@ BUDGET = 3600  # the seconds that measure=auto may take
 def run(run: Run) -> Result:
     """Measure what is missing if that is affordable, make the studies, and write the page."""
     cfg = run.cfg
-    dataset, lab = load_dataset(run), open_lab(cfg)
-    images = read_labelled(lab.store, dataset) if dataset.has_masks else []
+    dataset, context = load_dataset(run), measuring_context(run)
+    images = read_labelled(context.store, dataset) if dataset.has_masks else []
     score = Score(**cfg.score)
     if key := ZEROED.get(score.rule, "").removeprefix("score."):
         # The rule ignores this constant, but the studies also try the rules that do not.
         score = replace(score, **{key: cfg.backbone[key]})
-    shelf = Shelf(cfg, lab, score, dataset, images)
+    shelf = Shelf(cfg, context, score, dataset, images)
     stock = shelf.stock()
     if cfg.measure != "none" and measure_missing(run, shelf, stock):
         stock = shelf.stock()
@@ -41,7 +41,7 @@ def run(run: Run) -> Result:
 
     tables = stock.selection and stock.selection.components, stock.counts
     precision = " and ".join(dict.fromkeys(table.precision for table in tables if table))
-    origin = provenance(run, lab, dataset, precision)
+    origin = provenance(run, context, dataset, precision)
     page = write_report(run.folder, report, dataset.name, _facts(shelf, stock, origin))
     write_json(
         run.folder / "report.json",
@@ -70,7 +70,7 @@ def measure_missing(run: Run, shelf: Shelf, stock: Stock) -> bool:
         return False
     from rbsam.measure.stopwatch import Stopwatch
 
-    watch = Stopwatch(shelf.lab)
+    watch = Stopwatch(shelf.context)
     work = [work_left(table, watch.precision) for table in tables]
     seconds = watch.estimate(*work, *([] if stock.twice else [shelf.twice().work()]))
     if seconds >= BUDGET and not forced:
@@ -130,7 +130,7 @@ def _facts(shelf: Shelf, stock: Stock, origin: dict[str, object]) -> dict[str, s
         "Reference": f"{len(shelf.reference.samples)} images ({cfg.reference.kind}) of a pool of "
         f"{len(shelf.pool.samples)}, at {cfg.reference.image_size} px. Score {shelf.score.rule} "
         f"with {CONSTANTS} = {constants_of(shelf.score)}.",
-        "Model": f"{cfg.backbone.name}, weights {shelf.lab.checkpoint.digest[:8]}"
+        "Model": f"{cfg.backbone.name}, weights {shelf.context.checkpoint.digest[:8]}"
         + (f", in {origin['precision']}" if origin["precision"] else ""),
         "Software": f"rbsam {origin['rbsam_version']}, seed {cfg.seed}",
     }

@@ -12,15 +12,16 @@ from rbsam.backbones.checkpoints import known_checkpoints
 from rbsam.backbones.repeats import SAM, candidates
 from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT
 from rbsam.data.samples import Dataset
-from rbsam.gtee.score import Score, Selection, select
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import Selection, select
 from rbsam.jobs.selecting import reference_images
 from rbsam.measure.adapters import kept_adapters, unseen_by
-from rbsam.measure.base import Lab
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.cost import MeasureCost, MeasureTwice, Timing
 from rbsam.measure.counts import MeasureCounts
 from rbsam.measure.labelled import LabelledImage
+from rbsam.measure.measurement import MeasuringContext
 from rbsam.tables import Components, Counts
 
 BACKBONES = ("vit_b", "vit_l", "vit_h")
@@ -45,7 +46,7 @@ class Shelf:
     """The measurements that the studies need. Nothing here runs a model."""
 
     cfg: DictConfig
-    lab: Lab
+    context: MeasuringContext
     score: Score
     dataset: Dataset
     images: Sequence[LabelledImage]  # none, for a folder without masks
@@ -57,12 +58,12 @@ class Shelf:
     @cached_property
     def pool(self) -> MeasureComponents:
         samples, _ = reference_images(self.cfg, self.dataset)
-        return MeasureComponents(self.lab, samples, self.cfg.reference.image_size)
+        return MeasureComponents(self.context, samples, self.cfg.reference.image_size)
 
     @cached_property
     def reference(self) -> MeasureComponents:
         _, samples = reference_images(self.cfg, self.dataset)
-        return MeasureComponents(self.lab, samples, self.cfg.reference.image_size)
+        return MeasureComponents(self.context, samples, self.cfg.reference.image_size)
 
     def selection(self) -> Selection | None:
         """The choice, if the reference images are stored."""
@@ -92,17 +93,19 @@ class Shelf:
 
     def models(self, block: int | None = None) -> Comparison:
         """SAM and one block, or else SAM and every candidate, with tight boxes."""
-        repeats = candidates(self.lab.checkpoint.depth) if block is None else [(block,)]
-        return Comparison(self.lab, self.images, repeats, [TIGHT], self.cfg.image_size)
+        repeats = candidates(self.context.checkpoint.depth) if block is None else [(block,)]
+        return Comparison(self.context, self.images, repeats, [TIGHT], self.cfg.image_size)
 
     def prompts(self, block: int) -> MeasureCounts:
         """SAM and one block under every standard prompt."""
         repeats = [SAM, (block,)]
-        return MeasureCounts(self.lab, self.images, repeats, STANDARD_PROMPTS, self.cfg.image_size)
+        return MeasureCounts(
+            self.context, self.images, repeats, STANDARD_PROMPTS, self.cfg.image_size
+        )
 
     def comparator(self) -> list[MeasureCounts]:
         """Each fold under its own adapter; nothing until every fold with a target has one."""
-        adapters, parts = kept_adapters(self.lab, self.images), []
+        adapters, parts = kept_adapters(self.context, self.images), []
         for fold in sorted({image.fold for image in self.images if image.targets}):
             if not (adapter := adapters.get(fold)):
                 return []
@@ -110,14 +113,14 @@ class Shelf:
             held_out = unseen_by(trained, [i for i in self.images if i.fold == fold])
             parts.append(
                 MeasureCounts(
-                    self.lab, held_out, [trained.repeat], [TIGHT], trained.image_size, adapter
+                    self.context, held_out, [trained.repeat], [TIGHT], trained.image_size, adapter
                 )
             )
         return parts
 
     def cost(self, block: int) -> MeasureCost:
         sizes = self.cfg.image_size, self.cfg.reference.image_size
-        return MeasureCost(self.lab, self.images, (block,), *sizes)
+        return MeasureCost(self.context, self.images, (block,), *sizes)
 
     def twice(self) -> MeasureTwice:
         return MeasureTwice(self.reference)
@@ -127,7 +130,7 @@ class Shelf:
         settings = as_backbone(name)
         score = Score(self.score.rule, settings.eps, settings.nu, settings.lam)
         shelves = (
-            replace(self, lab=replace(self.lab, checkpoint=checkpoint), score=score)
-            for checkpoint in known_checkpoints(self.lab.store, settings)
+            replace(self, context=replace(self.context, checkpoint=checkpoint), score=score)
+            for checkpoint in known_checkpoints(self.context.store, settings)
         )
         return next((shelf for shelf in shelves if shelf.selection()), None)

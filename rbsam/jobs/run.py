@@ -1,9 +1,10 @@
 """What a job is handed."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from hydra.conf import HydraConf
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rbsam.errors import UserError
+from rbsam.errors import TrialFinished, UserError
+from rbsam.jobs.folders import claim_folder
 from rbsam.jobs.overrides import PATH_KEYS, TEXT_KEYS
-from rbsam.report.tracking import Tracker
+from rbsam.parts import build
+from rbsam.tracking.tracker import LightningTracker, RunInfo, Tracker
 
 # A job's headline values: its row in a multirun's table.
 Result = dict[str, object]
@@ -29,6 +32,7 @@ class Run:
     folder: Path
     tracker: Tracker
     sweep: Path | None = None  # the multirun's folder
+    continues: bool = False  # the folder holds an unfinished run with the same settings
 
     def say(self, *lines: str) -> None:
         """Print results. A multirun's jobs keep quiet, since it ends with one table."""
@@ -42,65 +46,62 @@ class Run:
             raise UserError("\n".join([*failures, *kept]))
 
     def settings(self) -> Any:
-        """The config as plain values."""
+        """Return the config as plain values."""
         return OmegaConf.to_container(self.cfg, resolve=True)
 
 
+@contextmanager
+def open_run(job: str, cfg: DictConfig, hydra: HydraConf) -> Iterator[Run]:
+    """Yield the current run. The tracker that `logger=` asks for finishes however the job ends."""
+    folder, sweep = Path(hydra.runtime.output_dir), sweep_folder(hydra)
+    with claim_folder(folder, job, cfg) as continues:
+        logger = build(cfg.logger) if cfg.get("logger") else Tracker()
+        tracker = logger if isinstance(logger, Tracker) else LightningTracker(logger)
+        run = Run(cfg, folder, tracker, sweep, continues)
+        tracker.start(
+            RunInfo(
+                job=job,
+                folder=sweep or folder,
+                number=int(hydra.job.num) if sweep else None,
+                study=hydra.runtime.choices.get("sweeps"),
+                settings=_shareable(run.settings()),
+            )
+        )
+        try:
+            yield run
+        except BaseException as error:
+            tracker.finish(failed=not isinstance(error, TrialFinished))
+            raise
+        tracker.finish(failed=False)
+
+
 def sweep_folder(hydra: HydraConf) -> Path | None:
-    """The folder of the multirun that the current job belongs to, if it does."""
+    """Return the folder of the multirun that the current job belongs to, if it does."""
     if hydra.mode != RunMode.MULTIRUN:
         return None
-    return Path(hydra.runtime.output_dir).parents[len(Path(str(hydra.sweep.subdir)).parts) - 1]
-
-
-@contextmanager
-def open_run(cfg: DictConfig, hydra: HydraConf) -> Iterator[Run]:
-    """The current job, with the tracker that `logger=` asks for, finished however the job ends."""
-    run = Run(cfg, Path(hydra.runtime.output_dir), Tracker(), sweep_folder(hydra))
-    if OmegaConf.select(cfg, "logger.name") == "wandb":
-        run = replace(run, tracker=_wandb_tracker(run, hydra))
-    failed = True
-    try:
-        yield run
-        failed = False
-    finally:
-        run.tracker.finish(failed)
-
-
-def _wandb_tracker(run: Run, hydra: HydraConf) -> Tracker:
-    from rbsam.report.wandb_tracker import WandbTracker
-
-    logger, job = run.cfg.logger, hydra.job.name
-    study = logger.study or hydra.runtime.choices.get("sweeps")
-    folder = run.sweep or run.folder
-    title = f"{study or job}-{folder.name}"
-    tracker = WandbTracker(
-        logger.images,
-        dir=folder,
-        project=logger.project,
-        entity=logger.entity,
-        job_type=job,
-        group=logger.group or (title if run.sweep else study),
-        name=f"{study or job}-{hydra.job.num}" if run.sweep else title,
-        config=_shareable(run.settings()) | {"job": job, "study": study},
-    )
-    if tracker.url and not (run.sweep and hydra.job.num):
-        print(f"Logging to {tracker.url}")
-    return tracker
-
-
-def _shareable(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    return {
-        key: _shareable(value, f"{prefix}{key}.") if isinstance(value, dict) else value
-        for key, value in settings.items()
-        if prefix + key not in PRIVATE_KEYS
-    }
+    depth = len(Path(str(hydra.sweep.subdir)).parts)
+    return Path(hydra.runtime.output_dir).parents[depth - 1]
 
 
 def closing_lines(folder: Path) -> list[str]:
-    """Where the results are, and how to upload any W&B runs that were recorded offline."""
+    """Say where the results are, and how to upload any W&B runs that were recorded offline."""
     lines = [f"Results are in {folder}"]
     if any(folder.glob("wandb/offline-run-*")):
         runs = f"{shlex.quote(str(folder / 'wandb'))}/offline-run-*"
         lines.append(f"W&B recorded offline. To upload: wandb login && wandb sync {runs}")
     return lines
+
+
+def _shareable(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The settings without the private ones, and without the paths of a user's own parts."""
+    kept = {}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            kept[key] = _shareable(value, f"{prefix}{key}.")
+        elif prefix + key not in PRIVATE_KEYS and not _may_be_path(key, value):
+            kept[key] = value
+    return kept
+
+
+def _may_be_path(key: str, value: object) -> bool:
+    return bool(re.search(r"[/\\]", str(value)) or re.search(r"root|path|dir$|file|folder", key))

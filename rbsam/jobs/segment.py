@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,18 +14,19 @@ from rbsam.data.boxes.files import inline_box, parse_boxes_crs
 from rbsam.data.files import user_path
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
-from rbsam.jobs.parts import as_path, named_repeats, open_lab, provenance, reference_samples
+from rbsam.jobs.parts import as_path, measuring_context, named_repeats, provenance
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.segment_resume import saying_how_to_go_on, stopped_run
-from rbsam.jobs.selecting import choose_repeat, verdict
+from rbsam.jobs.select import choose_repeat
 from rbsam.jobs.settings import SINGLE_PASS
-from rbsam.measure.base import Lab
 from rbsam.measure.identity import identify
+from rbsam.measure.measurement import MeasuringContext
 from rbsam.outline.views import as_views
 from rbsam.report.terminal import text_table
 from rbsam.survey.digests import file_digest
 from rbsam.survey.plan import Plan
-from rbsam.survey.results import ResultFolder, read_record, refuse_taken
+from rbsam.survey.reference import reference_samples
+from rbsam.survey.results import ResultFolder, read_record
 from rbsam.survey.survey import IncompleteError, Survey
 from rbsam.survey.targets import Target
 
@@ -36,14 +38,11 @@ SHOWN = (
     *("heading_deg", "length_px", "width_px", "area_px", "quality", "score", "flags"),
 )
 ROWS_SHOWN = 30
-SELECTION_FILES = (
-    *("selection.json", "components.csv", "heatmap.png"),
-    *("reference.csv", "reference.png", "search.csv"),
-)
 
 
 def run(run: Run) -> Result:
     """Place every box, settle the model, then outline and write."""
+    resumes = bool(run.cfg.resume) or (run.continues and (run.folder / "segment.json").exists())
     if run.cfg.resume:
         record = read_record(user_path(run.cfg.resume))
         run = stopped_run(run, record)
@@ -51,12 +50,10 @@ def run(run: Run) -> Result:
             run.say("This run is complete already, and is left as it is.")
             run.fail_if(record["failures"], has_results=True)
             return {key: record[key] for key in ("model", "targets", "empty")}
-    cfg, resumes = run.cfg, bool(run.cfg.resume)
+    cfg = run.cfg
     repeats = named_repeats(cfg)
     if repeats and len(repeats) > 1:
         raise UserError("repeat=all names several models; segment takes one, such as repeat=b1.")
-    if not (repeats or resumes):
-        refuse_taken(run.folder, SELECTION_FILES)
 
     with Survey(
         cfg.input,
@@ -71,12 +68,12 @@ def run(run: Run) -> Result:
             raise IncompleteError(plan.failures)
         for note in plan.notes:
             run.say(note)
-        lab = open_lab(cfg)
+        context = measuring_context(run)
         facts = {"config": run.settings(), "working_folder": str(Path.cwd())}
         results = survey.open_results(run.folder, plan, resumes, **facts)
         with saying_how_to_go_on(run.folder), results:
-            repeat = repeats[0] if repeats else _select(run, lab, survey, plan)
-            predictor = _load_predictor(run, lab, repeat, results)
+            repeat = repeats[0] if repeats else _select(run, context, survey, plan)
+            predictor = _load_predictor(run, context, repeat, results)
             try:
                 targets = survey.outline(plan, predictor, margin=cfg.margin, results=results)
                 failures = []
@@ -100,41 +97,43 @@ def _place_boxes(survey: Survey, cfg: DictConfig) -> Plan:
     )
 
 
-def _select(run: Run, lab: Lab, survey: Survey, plan: Plan) -> Repeat:
+def _select(run: Run, context: MeasuringContext, survey: Survey, plan: Plan) -> Repeat:
     """GTEE on the inputs that can be read, with or without boxes."""
     samples = []
     for name, path in survey.files.paths.items():
         try:
-            found = reference_samples(lab.store, Sample(name, path), survey.files.options)
+            found = reference_samples(context.store, Sample(name, path), survey.files.options)
             if found:
-                identify(lab.store, found[0])  # an unreadable file fails here, and alone
+                identify(context.store, found[0])  # an unreadable file fails here, and alone
             samples += found
         except UserError as error:
             plan.failures.append(str(error))
     root = survey.files.root
     if not samples:
         raise UserError(f"repeat=selected found no reference image in {root}. Try repeat=paper.")
-    choice = choose_repeat(run, lab, Dataset(root.name, samples))
-    run.say(*verdict(choice))
-    return choice.repeat
+    if context.precision == "auto":  # as for the outlines
+        context = replace(context, precision="fastest")
+    return choose_repeat(run, context, Dataset(root.name, samples)).repeat
 
 
-def _load_predictor(run: Run, lab: Lab, repeat: Repeat, results: ResultFolder) -> "Predictor":
+def _load_predictor(
+    run: Run, context: MeasuringContext, repeat: Repeat, results: ResultFolder
+) -> "Predictor":
     """The model, which is noted in the results. A resumed run must have the one that it had."""
     from rbsam.outline.predictor import Predictor  # torch loads once the inputs have passed
 
     cfg = run.cfg
     adapter_path = as_path(cfg.adapter)
-    adapter = open_adapter(adapter_path, lab.checkpoint) if adapter_path else None
+    adapter = open_adapter(adapter_path, context.checkpoint) if adapter_path else None
     if adapter and cfg.repeat.name == "paper" and cfg.repeat.blocks is None:
         repeat = adapter.provenance.repeat
     hardware = cfg.trainer.accelerator, cfg.precision
-    predictor = Predictor.load(lab.checkpoint, repeat, cfg.image_size, adapter, *hardware)
+    predictor = Predictor.load(context.checkpoint, repeat, cfg.image_size, adapter, *hardware)
     is_single_pass = any(cfg[key] is not None for key in SINGLE_PASS)
     predictor.views = () if is_single_pass else as_views(cfg.views)
     predictor.rule = cfg.rule or predictor.rule
 
-    facts = provenance(run, lab, Dataset(user_path(cfg.input).name, []), predictor.precision)
+    facts = provenance(run, context, Dataset(user_path(cfg.input).name, []), predictor.precision)
     facts.pop("config")  # a resumed run keeps the first command's
     facts.update(model=label(repeat), fused=bool(predictor.views))
     facts.update(adapter_digest=file_digest([adapter.path]) if adapter else None)

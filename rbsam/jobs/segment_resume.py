@@ -49,7 +49,7 @@ def stopped_run(run: Run, record: dict[str, Any]) -> Run:
             moved = record["working_folder"] / user_path(path)
             OmegaConf.update(cfg, key, _literal(str(moved) if moved.exists() else path))
 
-    earlier = dict(leaves(cfg))
+    earlier = leaves(cfg)
     for key, value in _given_settings(run).items():
         group = key.partition(".")[0]
         if group in FREE_SETTINGS:
@@ -66,15 +66,17 @@ def stopped_run(run: Run, record: dict[str, Any]) -> Run:
 @contextmanager
 def saying_how_to_go_on(folder: Path) -> Iterator[None]:
     """Let SIGTERM stop a run as Ctrl-C does, and after either or a full disk, print the command."""
+    advice = f"Finished targets are kept. To go on: rbsam segment resume={shlex.quote(str(folder))}"
     is_main = threading.current_thread() is threading.main_thread()
     catches_sigterm = is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
     if catches_sigterm:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
-    except (KeyboardInterrupt, SystemExit, OSError):
-        command = f"rbsam segment resume={shlex.quote(str(folder))}"
-        print(f"Finished targets are kept. To go on: {command}", file=sys.stderr)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(advice) from None  # the command prints it
+    except (SystemExit, OSError):
+        print(advice, file=sys.stderr)
         raise
     finally:
         if catches_sigterm:
@@ -83,12 +85,12 @@ def saying_how_to_go_on(folder: Path) -> Iterator[None]:
 
 def _given_settings(run: Run) -> dict[str, Any]:
     """The settings that this command gives: those typed, and any other that is not the default."""
-    defaults = dict(leaves(hydra.compose("segment")))
+    defaults = leaves(hydra.compose("segment"))
     typed = {text.lstrip("+~").partition("=")[0] for text in HydraConfig.get().overrides.task}
     if "experiment" in typed:
         typed.add("views")  # +experiment=best spells out the default
     given = {}
-    for key, value in leaves(run.cfg):
+    for key, value in leaves(run.cfg).items():
         is_typed = key in typed or key.partition(".")[0] in typed
         if is_typed or value != defaults.get(key):
             given[key] = value

@@ -1,31 +1,54 @@
 """Choose the block to repeat, from unlabelled images."""
 
 from rbsam.backbones.repeats import label
-from rbsam.jobs.parts import load_dataset, open_lab
+from rbsam.data.samples import Dataset
+from rbsam.jobs.parts import load_dataset, measuring_context, provenance, selection_method
 from rbsam.jobs.run import Result, Run
-from rbsam.jobs.selecting import choose_repeat, verdict
-from rbsam.report.terminal import text_table
+from rbsam.measure.measurement import MeasuringContext
+from rbsam.measure.selection import Choice
+from rbsam.report.selection_results import (
+    ranking_table,
+    track_selection,
+    verdict,
+    write_selection,
+)
 
 
 def run(run: Run) -> Result:
     """Rank the candidates, print the ranking and write the run folder."""
     dataset = load_dataset(run)
-    choice = choose_repeat(run, open_lab(run.cfg), dataset)
+    choice = choose_repeat(run, measuring_context(run), dataset, show_ranking=True)
     selection = choice.selection
-    Q, votes, positive = selection.scores, selection.votes, (selection.q > 0).sum(axis=0)
-    ranking = [
-        [f"B{b}", f"{Q[b]:+.4f}", f"{positive[b]} of {selection.measured[b]}", f"{votes[b]:.0%}"]
-        for b in selection.ranking
-    ]
-    header = ["block", "Q", "q > 0", "resamples won"]
-    run.say(f"\nData: {dataset.name}", text_table(header, ranking), "", *verdict(choice))
-    doubts = {"near tie": selection.is_near_tie, "Q not positive": Q[selection.block] <= 0}
-    return {
+    Q = float(selection.scores[selection.winner])
+    doubts = {"near tie": selection.is_near_tie, "Q not positive": Q <= 0}
+    result: Result = {
         "data": dataset.name,
         "images": len(selection.q),
         "block": f"B{selection.block}",
-        "Q": float(Q[selection.block]),
+        "Q": Q,
         "gap": selection.gap,
         "confidence": selection.confidence,
-        "caution": ", ".join(filter(doubts.get, doubts)),
-    } | ({"searched": label(choice.repeat)} if choice.search else {})
+        "caution": ", ".join(doubt for doubt, holds in doubts.items() if holds),
+    }
+    if choice.search:
+        result["searched"] = label(choice.repeat)
+    return result
+
+
+def choose_repeat(
+    run: Run, context: MeasuringContext, dataset: Dataset, show_ranking: bool = False
+) -> Choice:
+    """Select on the data set's reference images, and write, track and print the choice."""
+    method = selection_method(run.cfg)
+    samples = method.reference_images(dataset)
+    if len(samples) < method.reference.size and len(samples) == len(method.pool(dataset)):
+        which = "images" if len(samples) == len(dataset.samples) else "images of the pool"
+        run.say(f"Using all {len(samples)} {which}; reference.size is {method.reference.size}.")
+    choice = method.choose(context, samples)
+    precision = choice.selection.components.precision
+    write_selection(run.folder, choice, provenance(run, context, dataset, precision))
+    track_selection(run.tracker, choice.selection, run.folder)
+    if show_ranking:
+        run.say(f"\nData: {dataset.name}", ranking_table(choice.selection), "")
+    run.say(*verdict(choice, context.checkpoint.depth))
+    return choice

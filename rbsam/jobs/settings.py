@@ -2,48 +2,57 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from rbsam.errors import UserError
-from rbsam.gtee.score import SCORE_RULES
-from rbsam.measure.base import PRECISIONS
+from rbsam.jobs.names import check_names
+from rbsam.jobs.overrides import key_of
+from rbsam.measure.measurement import PRECISIONS
 from rbsam.tables import RULES
 
 
-class Rule(NamedTuple):
+class Allowed(NamedTuple):
+    """A test of a setting's value, and what passes it in words."""
+
     allows: Callable[[Any], bool]
-    allowed: str
+    in_words: str
 
-    def or_else(self, other: str | None) -> "Rule":
+    def or_else(self, other: str | None) -> "Allowed":
         """This rule, or the one value `other`."""
-        return Rule(lambda v: v == other or self.allows(v), f"{self.allowed}, or {other or 'null'}")
+        return Allowed(
+            lambda v: v == other or self.allows(v), f"{self.in_words}, or {other or 'null'}"
+        )
 
 
-def whole(low: int, high: int) -> Rule:
-    return Rule(
+def whole(low: int, high: int) -> Allowed:
+    """Allow the whole numbers from `low` to `high`."""
+    return Allowed(
         lambda v: type(v) is int and low <= v <= high, f"a whole number from {low} to {high}"
     )
 
 
-def number(low: float, high: float = math.inf) -> Rule:
+def number(low: float, high: float = math.inf) -> Allowed:
+    """Allow the finite numbers from `low` to `high`."""
     allowed = f"a number from {low} to {high}" if high < math.inf else f"a number of at least {low}"
-    return Rule(
+    return Allowed(
         lambda v: type(v) in (int, float) and math.isfinite(v) and low <= v <= high, allowed
     )
 
 
-def one_of(*options: str) -> Rule:
-    return Rule(lambda v: v in options, f"one of {', '.join(options)}")
+def one_of(*options: str) -> Allowed:
+    """Allow these words."""
+    return Allowed(lambda v: v in options, f"one of {', '.join(options)}")
 
 
-POSITIVE = Rule(lambda v: number(0).allows(v) and v > 0, "a number above 0")
-FLAG = Rule(lambda v: type(v) is bool, "true or false")
-TEXT = Rule(lambda v: type(v) is str and v != "", "text, such as a path")
+POSITIVE = Allowed(lambda v: number(0).allows(v) and v > 0, "a number above 0")
+FLAG = Allowed(lambda v: type(v) is bool, "true or false")
+TEXT = Allowed(lambda v: type(v) is str and v != "", "text, such as a path")
 SEED = whole(0, 2**32 - 1)
-IMAGE_SIZE = Rule(
+IMAGE_SIZE = Allowed(
     lambda v: whole(32, 1024).allows(v) and v % 16 == 0, "a multiple of 16 from 32 to 1024"
 )
 MARGIN = number(0, 20)
@@ -60,19 +69,22 @@ def _are_views(views: Any) -> bool:
 
 
 SETTINGS = {
-    "cache_dir": TEXT,
+    "cache_dir": TEXT.or_else(None),
     "seed": SEED,
     "precision": one_of("auto", "fastest", *PRECISIONS),
     "image_size": IMAGE_SIZE.or_else(None),
     "fold": whole(0, 4).or_else(None),
     "rule": one_of(*RULES).or_else(None),
-    "views": Rule(_are_views, "a list such as [{size:448,margin:0.4,mirror:true}]").or_else(None),
+    "views": Allowed(_are_views, "a list such as [{size:448,margin:0.4,mirror:true}]").or_else(
+        None
+    ),
     "structured": whole(1, 100_000).or_else(None),
     "race": FLAG,
     "search.depth": whole(0, 16),
     "search.span": whole(1, 4),
     "search.width": whole(1, 16),
     "examples": whole(0, 100),
+    "save_masks": FLAG,
     "measure": one_of("auto", "all", "none"),
     "adapter": TEXT.or_else(None),
     "resume": TEXT.or_else(None),
@@ -87,7 +99,6 @@ SETTINGS = {
     "workers": whole(0, 256),
     "quality_loss": FLAG,
     "backbone.weights": TEXT.or_else(None),
-    "data.name": one_of("demo", "folder", "ai4shipwrecks"),
     "data.root": TEXT.or_else(None),
     "data.targets": one_of("foreground", "classes"),
     "data.folds": one_of("auto", "group", "site"),
@@ -98,24 +109,21 @@ SETTINGS = {
     "data.tiles": whole(1, 100),
     "data.tile_size": whole(64, 2048),
     "data.seed": SEED,
-    "score.rule": one_of(*SCORE_RULES),
     "score.eps": POSITIVE,
     "score.nu": number(0),
     "score.lam": number(0),
-    "reference.kind": one_of("prefix", "uniform", "stratified"),
     "reference.size": whole(1, 100_000),
     "reference.seed": SEED,
     "reference.image_size": IMAGE_SIZE,
-    "prompt.kind": one_of("tight", "expand", "jitter", "full"),
+    "prompt.slack": number(0, 10),
     "prompt.expand": number(0, 10),
     "prompt.jitter": number(0, 1000),
     "prompt.seed": SEED,
-    "logger.name": one_of("none", "wandb"),
     "logger.project": TEXT,
     "logger.images": FLAG,
     "project": TEXT,
-    "input": Rule(TEXT.allows, "a file or a folder"),
-    "pixel_size": Rule(
+    "input": Allowed(TEXT.allows, "a file or a folder"),
+    "pixel_size": Allowed(
         lambda v: all(map(POSITIVE.allows, v if type(v) is list and len(v) == 2 else [v])),
         "a number above 0, or two as [across,down]",
     ).or_else(None),
@@ -132,53 +140,76 @@ SETTINGS = {
     "xtf.frequency": one_of("high", "low"),
     "xtf.port_order": one_of("auto", "far_first", "near_first"),
     "trainer.accelerator": one_of("auto", "cpu", "gpu", "cuda", "mps"),
-    "trainer.devices": whole(1, 64).or_else("auto"),
+    "trainer.devices": Allowed(
+        lambda v: v in ("auto", -1) or type(v) is list or whole(1, 64).allows(v),
+        "a whole number from 1 to 64, a list of cards, or auto",
+    ),
 }
 
-# Score rules that are defined by a constant being zero.
-ZEROED = {"no_drift": "score.nu", "median": "score.lam"}
 # Settings of `segment` that ask for the paper's single pass, in place of fused views.
 SINGLE_PASS = ("image_size", "margin", "rule", "adapter")
+# The constant that each of these score rules ignores.
+IGNORED_CONSTANT = {"NoDriftScore": "score.nu", "MedianScore": "score.lam"}
 
 
-def leaves(cfg: DictConfig) -> Iterator[tuple[str, Any]]:
-    """Every setting's dotted name and value."""
+def leaves(node: Any, prefix: str = "") -> dict[str, Any]:
+    """Return the values in a config or in nested dicts by their dotted names, after `prefix`."""
+    if isinstance(node, DictConfig):
+        node = OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
+    values = {}
+    for key, value in node.items():
+        if isinstance(value, dict):
+            values |= leaves(value, f"{prefix}{key}.")
+        else:
+            values[f"{prefix}{key}"] = value
+    return values
 
-    def walk(prefix: str, node: Any) -> Iterator[tuple[str, Any]]:
-        for key, value in node.items():
-            if isinstance(value, dict):
-                yield from walk(f"{prefix}{key}.", value)
-            else:
-                yield prefix + key, value
 
-    return walk("", OmegaConf.to_container(cfg, resolve=True))
+def check_value(key: str, value: Any) -> None:
+    """Refuse a value that the setting `key` does not allow."""
+    if key in SETTINGS and not SETTINGS[key].allows(value):
+        raise UserError(f"{key} must be {SETTINGS[key].in_words}; got {value}.")
 
 
-def check_settings(cfg: DictConfig, overrides: Sequence[str]) -> None:
-    """Refuse values out of range, and settings that contradict each other."""
-    values = dict(leaves(cfg))
+def check_settings(job: str, cfg: DictConfig, overrides: Sequence[str]) -> None:
+    """Refuse values out of range, unknown names, and settings that contradict each other.
+
+    `overrides` are the settings that the user typed.
+    """
+    try:
+        values = leaves(cfg)
+    except OmegaConfBaseException as error:  # as for ${oc.env:X} without that variable
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    typed = {key_of(setting): setting for setting in overrides}
     for key, value in values.items():
-        if key == "input" and values.get("resume"):
-            continue  # the stopped run has it
-        if key in SETTINGS and not SETTINGS[key].allows(value):
-            raise UserError(f"{key} must be {SETTINGS[key].allowed}; got {value}.")
-    rule = values.get("score.rule")
-    if rule in ZEROED and values[ZEROED[rule]] != 0:
-        raise UserError(f"score={rule} means {ZEROED[rule]}=0. Use score=gtee to set it.")
-    named = [o for o in overrides if o.startswith("repeat=")]
-    if named and values.get("repeat.blocks") is not None:
-        raise UserError(f"{named[-1]} and repeat.blocks both name the model; give only one.")
-    if "input" not in values and values.get("rule", "best") is None:
+        if not (key == "input" and values.get("resume")):  # the stopped run has it
+            check_value(key, value)
+    check_names(job, cfg, typed, known_elsewhere=SETTINGS)
+    _check_combinations(job, values, typed)
+
+
+def _check_combinations(job: str, values: dict[str, Any], typed: dict[str, str]) -> None:
+    ignored = IGNORED_CONSTANT.get(values.get("score._target_", "").rpartition(".")[2])
+    if ignored in typed and values[ignored] != 0:
+        raise UserError(f"{typed.get('score', 'This score')} means {ignored}=0. Use score=gtee.")
+    if "repeat" in typed and values.get("repeat.blocks") is not None:
+        raise UserError(f"{typed['repeat']} and repeat.blocks both name the model; give only one.")
+    if {"epochs", "trainer.max_epochs"} <= set(typed):
+        raise UserError("epochs and trainer.max_epochs are one setting; give only one.")
+    if job != "segment" and values.get("rule", "best") is None:
         raise UserError(f"rule must be one of {', '.join(RULES)}; got null.")
     if values.get("race") and values.get("search.depth"):
         raise UserError("A search ranks every candidate, so it cannot race. Add race=false.")
-    is_named = values.get("repeat.blocks") not in (None, "selected")
-    if is_named or values.get("repeat.name", "selected") != "selected":
-        choosing = [o for o in overrides if re.match(r"\+experiment=.*robust", o)]
-        if choosing or values.get("search.depth"):
-            setting = choosing[-1] if choosing else "search="
-            raise UserError(f"{setting} chooses the repeat, so it needs repeat=selected.")
-    fusing = [o for o in overrides if re.match(r"views=\[.*\{|\+experiment=.*(best|fast)", o)]
-    single = [key for key in SINGLE_PASS if "input" in values and values.get(key) is not None]
-    if fusing and single:
-        raise UserError(f"{single[0]} asks for a single pass, and {fusing[-1]} for fused views.")
+
+    experiments = set(re.findall(r"\w+", typed.get("experiment", "")))
+    repeat = values.get("repeat.blocks")
+    if repeat is None:
+        repeat = values.get("repeat.name", "selected")
+    if repeat != "selected" and ("robust" in experiments or values.get("search.depth")):
+        setting = typed["experiment"] if "robust" in experiments else "search="
+        raise UserError(f"{setting} chooses the repeat, so it needs repeat=selected.")
+
+    fusing = typed.get("experiment") if experiments & {"best", "fast"} else typed.get("views")
+    single = [key for key in SINGLE_PASS if values.get(key) is not None]
+    if job == "segment" and fusing and values["views"] and single:
+        raise UserError(f"{single[0]} asks for a single pass, and {fusing} for fused views.")

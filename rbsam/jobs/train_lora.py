@@ -1,43 +1,69 @@
 """Train SonarSAM-LoRA without the outer fold, then score it there."""
 
-from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
 
 from rbsam.backbones.adapter import Provenance, open_adapter
 from rbsam.data.splits import split
 from rbsam.errors import UserError
-from rbsam.jobs.evaluate import held_out, score
-from rbsam.jobs.parts import as_path, load_dataset, named_repeats, open_lab
+from rbsam.jobs.configs import CONF
+from rbsam.jobs.evaluate import score
+from rbsam.jobs.parts import (
+    as_path,
+    load_dataset,
+    measuring_context,
+    named_repeats,
+    trainer_settings,
+)
 from rbsam.jobs.run import Result, Run
-from rbsam.measure.adapters import keep_adapter
+from rbsam.jobs.settings import leaves
+from rbsam.measure.adapters import held_out, keep_adapter
 from rbsam.measure.labelled import read_labelled
+from rbsam.parts import build
+
+RECIPE = (
+    *("image_size", "epochs", "warmup_epochs", "lr", "weight_decay"),
+    *("rank", "batch_size", "quality_loss", "seed"),
+)
+# These settings of the Trainer change where and how visibly it trains, but not the recipe.
+NOT_OF_THE_RECIPE = (
+    *("accelerator", "devices", "strategy", "accumulate_grad_batches", "max_epochs"),
+    *("log_every_n_steps", "enable_progress_bar", "enable_model_summary", "profiler"),
+)
 
 
 def run(run: Run) -> Result:
-    """Write adapter.safetensors and last.ckpt, and then all that `evaluate` writes."""
+    """Write adapter.safetensors, last.ckpt and the curves, and then all that `evaluate` writes."""
     cfg = run.cfg
     repeats = named_repeats(cfg)
     if repeats is None or len(repeats) > 1:
         raise UserError(
             f"repeat={cfg.repeat.name}: train with none, paper, b0, b1, ... or repeat.blocks."
         )
-    if cfg.batch_size % cfg.accumulate:
-        raise UserError(f"accumulate={cfg.accumulate} must divide batch_size={cfg.batch_size}.")
-    dataset, lab = load_dataset(run), open_lab(cfg)
-    images = read_labelled(lab.store, dataset)
-    part_of = split(dataset, {i.sample.name for i in images if i.targets}, cfg.fold, cfg.seed)
+    passes = cfg.trainer.accumulate_grad_batches
+    if cfg.batch_size % passes:
+        raise UserError(f"accumulate={passes} must divide batch_size={cfg.batch_size}.")
+    dataset, context = load_dataset(run), measuring_context(run, hardware_only=True)
+    images = read_labelled(context.store, dataset)
+    with_targets = {image.sample.name for image in images if image.targets}
+    part_of = split(dataset, with_targets, cfg.fold, cfg.seed)
     train, val, test = (
         [image for image in images if part_of.get(image.sample.name) == part]
         for part in ("train", "val", "test")
     )
+    recipe, checkpoint = _recipe(cfg), context.checkpoint
     provenance = Provenance(
-        backbone=lab.checkpoint.name,
-        weights=lab.checkpoint.digest,
-        image_size=cfg.image_size or 1024,
+        backbone=checkpoint.name,
+        weights=checkpoint.digest,
+        image_size=recipe["image_size"],
         repeat=repeats[0],
-        rank=cfg.rank,
-        epochs=cfg.epochs,
+        rank=cfg.model.rank,
+        epochs=recipe["epochs"],
         groups=sorted({image.sample.group for image in train + val if image.sample.group}),
         images=sorted({image.pixels.digest for image in train + val}),
+        recipe=recipe,
     )
     test, notes = held_out(test, provenance)
     if not (dataset.has_parts or provenance.groups):
@@ -47,16 +73,44 @@ def run(run: Run) -> Result:
         )
     run.say(f"Training on {len(train)} images, validating on {len(val)}; {len(test)} are held out.")
 
-    from rbsam.training.fit import fit
-    from rbsam.training.lora import Recipe, SonarSamLoRA
+    from rbsam.training.fit import fit  # torch loads once the data have passed
 
-    recipe = Recipe(**{field.name: cfg[field.name] for field in fields(Recipe)})
-    path = run.folder / "adapter.safetensors"
-    module = SonarSamLoRA(lab.checkpoint, provenance, recipe, train, val, path, run.tracker)
-    fit(module, lab.trainer, lab.precision, as_path(cfg.resume))
+    size = provenance.image_size
+    module = build(cfg.model, checkpoint=checkpoint, image_size=size, repeat=provenance.repeat)
+    data = build(
+        cfg.datamodule, train=train, val=val, backbone=checkpoint.backbone, image_size=size
+    )
+    settings = trainer_settings(run)
+    try:
+        path = fit(
+            module, data, provenance, run.folder, settings, cfg.precision, run.tracker, _resume(run)
+        )
+    except KeyboardInterrupt:
+        last = run.folder / "last.ckpt" if (run.folder / "last.ckpt").exists() else _resume(run)
+        advice = f'To go on, repeat the command with "resume={last}".'
+        raise KeyboardInterrupt(advice if last else "No epoch had finished.") from None
 
-    adapter = open_adapter(path, lab.checkpoint)
-    is_the_papers_comparator = not (provenance.repeat or recipe.quality_loss or dataset.has_parts)
+    adapter = open_adapter(path, checkpoint)
+    is_the_papers_comparator = not (provenance.repeat or cfg.quality_loss or dataset.has_parts)
     if is_the_papers_comparator:
-        keep_adapter(lab, images, cfg.fold or 0, adapter)
-    return score(run, lab, dataset, test, repeats, provenance.image_size, adapter, notes)
+        keep_adapter(context, images, cfg.fold or 0, adapter)
+    return score(run, context, dataset, test, repeats, size, adapter, notes)
+
+
+def _resume(run: Run) -> Path | None:
+    """The checkpoint to start from. A job that a cluster has requeued takes up its own."""
+    own = run.folder / "last.ckpt"
+    return own if run.continues and own.exists() else as_path(run.cfg.resume)
+
+
+def _recipe(cfg: DictConfig) -> dict[str, Any]:
+    """The documented settings, and whatever else the user has changed in the training's parts."""
+    recipe = {key: cfg[key] for key in RECIPE}
+    recipe |= {"image_size": cfg.image_size or 1024, "epochs": cfg.trainer.max_epochs}
+    for part, default in {"model": "lora", "datamodule": "labelled", "trainer": "auto"}.items():
+        ours = leaves(OmegaConf.to_container(OmegaConf.load(CONF / part / f"{default}.yaml")))
+        values = leaves(cfg[part])
+        for key, written in leaves(OmegaConf.to_container(cfg[part])).items():
+            if written != ours.get(key) and key not in NOT_OF_THE_RECIPE:
+                recipe[f"{part}.{key}"] = values.get(key)
+    return recipe | leaves(cfg.callbacks, "callbacks.")

@@ -1,4 +1,4 @@
-"""Fill the two tables from the store, and run a model only for what it lacks.
+"""Fill the two tables from the store, and run a model only for what the store lacks.
 
-Nothing here imports torch until something has to be measured.
+Each table has a file that reads it without torch, beside the LightningModule that fills it.
 """

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbsam.backbones.repeats import SAM, Repeat, candidates, executions
-from rbsam.measure.base import Lab, Measurement
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.counts import CountsTask
 from rbsam.measure.labelled import LabelledImage
+from rbsam.measure.measurement import Measurement, MeasuringContext
 from rbsam.store import digest
 from rbsam.tables import Components
 
@@ -32,7 +32,7 @@ def work_left(measurement: Measurement[Any, Any], precision: str) -> Work:
     blocks = boxes = 0
     for task in measurement.read(precision)[1]:
         repeats = measurement.repeats_of(task)
-        blocks += executions(repeats, measurement.lab.checkpoint.depth)
+        blocks += executions(repeats, measurement.context.checkpoint.depth)
         boxes += len(repeats) * len(task.rows) if isinstance(task, CountsTask) else 0
     return Work(measurement.image_size, blocks, boxes)
 
@@ -65,7 +65,7 @@ class Timing:
 class MeasureCost:
     """Selection against exhaustive evaluation, and SAM against one repeat, on the same images."""
 
-    lab: Lab
+    context: MeasuringContext
     labelled: Sequence[LabelledImage]
     repeat: Repeat
     image_size: int
@@ -78,12 +78,12 @@ class MeasureCost:
 
     def stored(self, here: bool = False) -> list[Timing]:
         """The timings of every machine, or of this one."""
-        rows = self.lab.store.read(self._entry())
+        rows = self.context.store.read(self._entry())
         return [Timing(**row) for key, row in rows.items() if not here or key == self._machine()]
 
     def work(self, protocol: Protocol) -> list[Work]:
         """What `run` would do."""
-        depth, images = self.lab.checkpoint.depth, len(self.images(protocol))
+        depth, images = self.context.checkpoint.depth, len(self.images(protocol))
         traversal = executions([SAM, *candidates(depth)], depth)
         timed = protocol.warm_up + images * protocol.passes
         inferred = protocol.warm_up + images * protocol.inference_passes
@@ -97,17 +97,17 @@ class MeasureCost:
         """Time this machine, and keep the outcome."""
         from rbsam.measure.stopwatch import Stopwatch
 
-        timing = Stopwatch(self.lab).costs(self, protocol)
-        self.lab.store.write(self._entry(), {self._machine(): asdict(timing)})
+        timing = Stopwatch(self.context).costs(self, protocol)
+        self.context.store.write(self._entry(), {self._machine(): asdict(timing)})
 
     def _entry(self) -> str:
         pixels = [image.pixels.digest for image in self.images(PAPER)]
         settings = self.repeat, self.image_size, self.reference_size
-        return digest("cost", VERSION, pixels, self.lab.checkpoint.digest, settings)
+        return digest("cost", VERSION, pixels, self.context.checkpoint.digest, settings)
 
     def _machine(self) -> str:
-        accelerator = self.lab.trainer.get("accelerator", "auto")
-        return digest(platform.node(), platform.machine(), accelerator, self.lab.precision)
+        accelerator = self.context.trainer.get("accelerator", "auto")
+        return digest(platform.node(), platform.machine(), accelerator, self.context.precision)
 
 
 @dataclass(frozen=True)
@@ -118,13 +118,13 @@ class MeasureTwice:
 
     def stored(self, table: Components) -> list[Components] | None:
         """Both outcomes, in the form and precision of the reference images' `table`."""
-        runs = self.reference.lab.store.read(self._entry(table.precision)).get("runs")
+        runs = self.reference.context.store.read(self._entry(table.precision)).get("runs")
         names = table.images[:REPEATED_IMAGES]
         return runs and [Components(names, *np.array(run)) for run in runs]
 
     def work(self) -> Work:
         """What `run` would do."""
-        depth, images = self.reference.lab.checkpoint.depth, len(self.reference.samples)
+        depth, images = self.reference.context.checkpoint.depth, len(self.reference.samples)
         traversal = executions([SAM, *candidates(depth)], depth)
         return Work(self.reference.image_size, 2 * min(images, REPEATED_IMAGES) * traversal)
 
@@ -134,12 +134,12 @@ class MeasureTwice:
 
         samples, runs = self.reference.samples[:REPEATED_IMAGES], []
         for _ in range(2):
-            with without_store(replace(self.reference.lab, precision=precision)) as lab:
-                table = MeasureComponents(lab, samples, self.reference.image_size).run()
+            with without_store(replace(self.reference.context, precision=precision)) as context:
+                table = MeasureComponents(context, samples, self.reference.image_size).run()
             runs.append(np.stack([table.g_local, table.D, table.M]).tolist())
-        self.reference.lab.store.write(self._entry(precision), {"runs": runs})
+        self.reference.context.store.write(self._entry(precision), {"runs": runs})
 
     def _entry(self, precision: str) -> str:
         pixels = [pixels.digest for pixels in self.reference.pixels[:REPEATED_IMAGES]]
-        weights, size = self.reference.lab.checkpoint.digest, self.reference.image_size
+        weights, size = self.reference.context.checkpoint.digest, self.reference.image_size
         return digest("twice", VERSION, pixels, weights, size, precision)

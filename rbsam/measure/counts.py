@@ -1,7 +1,6 @@
 """The counts table: each model's pixel errors on labelled images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,56 +8,54 @@ import numpy as np
 from rbsam.backbones.adapter import Adapter
 from rbsam.backbones.repeats import Repeat, label
 from rbsam.data import rle
-from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT, Box, Prompt, Target
-from rbsam.data.samples import Sample
-from rbsam.measure.base import Lab, Measurement
+from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT, PromptRule, Target
+from rbsam.errors import UserError
+from rbsam.measure.boundary import boundary_counts
 from rbsam.measure.labelled import LabelledImage
+from rbsam.measure.measurement import Measurement, MeasuringContext
+from rbsam.measure.tasks import CountsTask, counts_row, prompt_for
 from rbsam.outline.fusion_constants import fusion_key
 from rbsam.outline.views import Views
 from rbsam.store import digest
 from rbsam.tables import RULES, Counts
 
 if TYPE_CHECKING:
-    from rbsam.measure.frozen import FrozenRBSam
+    from rbsam.measure.frozen import FrozenModule
 
 VERSION = 1  # raised whenever a change to the code would change a stored value
 
 
-@dataclass(frozen=True)
-class CountsTask:
-    """Encode one image under some models, and score every box on each encoding."""
-
-    sample: Sample
-    shape: tuple[int, int]
-    entries: dict[Repeat, str]
-    rows: dict[str, tuple[Target, Box]]
-
-    @property
-    def boxes(self) -> list[Box]:
-        """The distinct boxes."""
-        return sorted({box for _, box in self.rows.values()})
-
-
 class MeasureCounts(Measurement[Counts, CountsTask]):
-    """One store entry per image and model, with its energy and one row per target and box."""
+    """The store has an entry for each image and model: its energy, and a row for each prompt.
+
+    Args:
+        context: The store, the weights and the hardware.
+        images: The images, of which those without a target are left out.
+        repeats: The models.
+        prompts: The table's prompts.
+        image_size: The encoder's input, in pixels.
+        adapter: Trained parameters to merge into the weights.
+        also_decode: Prompts that are only stored, for a later table.
+    """
 
     def __init__(
         self,
-        lab: Lab,
+        context: MeasuringContext,
         images: Sequence[LabelledImage],
         repeats: Sequence[Repeat],
-        prompts: Sequence[Prompt] = (TIGHT,),
+        prompts: Sequence[PromptRule] = (TIGHT,),
         image_size: int = 1024,
         adapter: Adapter | None = None,
-        also_decode: Sequence[Prompt] = (),
+        also_decode: Sequence[PromptRule] = (),
     ) -> None:
-        self.lab, self.image_size, self.adapter = lab, image_size, adapter
+        self.context, self.image_size, self.adapter = context, image_size, adapter
         self.repeats, self.prompts = repeats, prompts
         self.decoded = (*prompts, *also_decode, *STANDARD_PROMPTS)
         self.images = [image for image in images if image.targets]
-        # The table's first axis.
-        self.targets = [(image, target) for image in self.images for target in image.targets]
         self.models = tuple("lora" if adapter else label(repeat) for repeat in repeats)
+        # The table's first axis, and the store's name for each target under each prompt.
+        self.targets = [(image, target) for image in self.images for target in image.targets]
+        self.row_names = [self._row_names(image, target) for image, target in self.targets]
 
     def read(self, precision: str) -> tuple[Counts, list[CountsTask]]:
         shape = (len(self.targets), len(self.repeats), len(self.prompts), len(RULES), 3)
@@ -66,48 +63,66 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
         tasks, stop = [], 0
         for image in self.images:
             start, stop = stop, stop + len(image.targets)
-            keys = [[_row(image, t, prompt)[0] for prompt in self.prompts] for t in image.targets]
             missing = {}
             for model, repeat in enumerate(self.repeats):
                 entry = self._entry(image, repeat, precision)
-                rows = self.lab.store.read(entry)
+                rows = self.context.store.read(entry)
                 try:
-                    energy[start:stop, model] = rows["energy"]
-                    counts[start:stop, model] = [[rows[k]["counts"] for k in row] for row in keys]
+                    for index in range(start, stop):
+                        energy[index, model] = rows["energy"]
+                        counts[index, model] = [rows[n]["counts"] for n in self.row_names[index]]
                 except KeyError:
                     missing[repeat] = entry
             if missing:
-                wanted = dict(_row(image, t, p) for t in image.targets for p in self.decoded)
-                tasks.append(CountsTask(image.sample, image.pixels.shape, missing, wanted))
+                tasks.append(CountsTask(image, missing, self.decoded))
         return self._table(counts, energy, precision), tasks
 
     def mask(self, index: int, model: str, rule: str, precision: str) -> np.ndarray:
-        """The stored prediction for the table's target `index`, under its first prompt."""
-        image, target = self.targets[index]
+        """Return the stored mask (H, W) for the table's target `index`, under its first prompt."""
+        image, _ = self.targets[index]
         entry = self._entry(image, self.repeats[self.models.index(model)], precision)
-        row = self.lab.store.read(entry)[_row(image, target, self.prompts[0])[0]]
+        masks = self.context.store.read(entry)[self.row_names[index][0]]["masks"]
         # The second mask is left out where both rules take the same one.
-        return rle.decode(row["masks"][0 if rule == "token0" else -1], image.pixels.shape)
+        return rle.decode(masks[0 if rule == "token0" else -1], image.pixels.shape)
 
-    def repeats_of(self, task: CountsTask) -> Sequence[Repeat]:
-        return list(task.entries)
+    def boundary_counts(self, precision: str) -> np.ndarray:
+        """Return the counts of the masks' boundaries, (target, model, rule, [tp, fp, fn]).
 
-    def module(self, precision: str) -> "FrozenRBSam":
-        from rbsam.measure.scoring import CountsModule
+        They follow from the stored masks of the first prompt, and are stored in their turn.
+        """
+        store = self.context.store
+        counts = np.zeros((len(self.targets), len(self.repeats), len(RULES), 3), np.int64)
+        for index, (image, target) in enumerate(self.targets):
+            name, shape = self.row_names[index][0], image.pixels.shape
+            for model, repeat in enumerate(self.repeats):
+                entry = self._entry(image, repeat, precision)
+                rows, key = store.read(entry), f"boundary of {name}"
+                if key not in rows:
+                    masks = [rle.decode(mask, shape) for mask in rows[name]["masks"]]
+                    rows[key] = boundary_counts(masks, rle.decode(target.mask, shape))
+                    store.write(entry, {key: rows[key]})
+                counts[index, model] = rows[key][0], rows[key][-1]
+        return counts
 
-        return CountsModule(
-            self.lab.store, self.lab.checkpoint, self.image_size, precision, self.adapter
-        )
+    def module(self, precision: str) -> "FrozenModule":
+        from rbsam.measure.counts_module import CountsModule
+
+        store, checkpoint = self.context.store, self.context.checkpoint
+        return CountsModule(store, checkpoint, self.image_size, precision, self.adapter)
+
+    def _row_names(self, image: LabelledImage, target: Target) -> list[str]:
+        return [counts_row(target, prompt_for(image, target, rule)) for rule in self.prompts]
 
     def _entry(self, image: LabelledImage, repeat: Repeat, precision: str) -> str:
-        weights = self.lab.checkpoint.digest, self.adapter and self.adapter.digest
+        weights = self.context.checkpoint.digest, self.adapter and self.adapter.digest
         return digest(
             "counts", VERSION, image.pixels.digest, weights, repeat, self.image_size, precision
         )
 
     def _table(self, counts: np.ndarray, energy: np.ndarray, precision: str) -> Counts:
         samples = [image.sample for image, _ in self.targets]
-        groups, sites = [s.group for s in samples], [s.site for s in samples]
+        groups = [sample.group for sample in samples]
+        sites = [sample.site for sample in samples]
         return Counts(
             images=np.array([sample.name for sample in samples]),
             targets=np.array([target.label for _, target in self.targets]),
@@ -115,7 +130,7 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
             groups=np.array(groups) if all(groups) else None,
             sites=np.array(sites) if all(sites) else None,
             models=self.models,
-            prompts=tuple(prompt.label for prompt in self.prompts),
+            prompts=tuple(rule.label for rule in self.prompts),
             counts=counts,
             energy=energy,
             precision=precision,
@@ -123,31 +138,34 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
 
 
 class MeasureFused(MeasureCounts):
-    """The same table for masks fused from several views. Both rules hold the one mask."""
+    """The same table for masks fused from `views`. There is one mask, which both rules score."""
 
     def __init__(
         self,
-        lab: Lab,
+        context: MeasuringContext,
         images: Sequence[LabelledImage],
         repeats: Sequence[Repeat],
-        prompts: Sequence[Prompt],
+        prompts: Sequence[PromptRule],
         views: Views,
     ) -> None:
-        super().__init__(lab, images, repeats, prompts)
+        super().__init__(context, images, repeats, prompts)
         self.views = views
         self.decoded = tuple(prompts)  # no others: each box needs encodings of its own
         self.models = tuple(f"{model}_fused" for model in self.models)
 
-    def module(self, precision: str) -> "FrozenRBSam":
-        from rbsam.measure.scoring import FusedModule
+    def module(self, precision: str) -> "FrozenModule":
+        from rbsam.measure.counts_module import FusedModule
 
-        return FusedModule(self.lab.store, self.lab.checkpoint, precision, self.views)
+        return FusedModule(self.context.store, self.context.checkpoint, precision, self.views)
+
+    def _row_names(self, image: LabelledImage, target: Target) -> list[str]:
+        for rule in self.prompts:
+            prompt = prompt_for(image, target, rule)
+            if prompt.include or prompt.exclude:
+                raise UserError(
+                    f"Fused masks need a box alone, and prompt={rule.label} has points."
+                )
+        return super()._row_names(image, target)
 
     def _entry(self, image: LabelledImage, repeat: Repeat, precision: str) -> str:
         return digest(super()._entry(image, repeat, precision), *fusion_key(self.views))
-
-
-def _row(image: LabelledImage, target: Target, prompt: Prompt) -> tuple[str, tuple[Target, Box]]:
-    """A row's key, and what it scores. Prompts that give the same box share a row."""
-    box = prompt.box(target, image.pixels.shape, image.pixels.digest)
-    return digest(target.mask, box), (target, box)

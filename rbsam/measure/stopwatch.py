@@ -19,11 +19,11 @@ from rbsam.backbones.devices import autocast, choose_device, choose_precision
 from rbsam.backbones.model import PromptBatch
 from rbsam.backbones.repeats import SAM, Repeat, candidates
 from rbsam.data.prompts import TIGHT
-from rbsam.measure.base import Lab, Measurement
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.cost import MeasureCost, Protocol, Timing, Work
 from rbsam.measure.counts import MeasureCounts
 from rbsam.measure.labelled import LabelledImage
+from rbsam.measure.measurement import Measurement, MeasuringContext
 from rbsam.outline.predictor import Predictor
 from rbsam.store import Store
 
@@ -32,19 +32,19 @@ Procedure = tuple[torch.nn.Module, list[Callable[[], object]]]
 
 
 @contextmanager
-def without_store(lab: Lab) -> Iterator[Lab]:
-    """`lab` with an empty store, which is thrown away."""
+def without_store(context: MeasuringContext) -> Iterator[MeasuringContext]:
+    """`context` with an empty store, which is thrown away."""
     with TemporaryDirectory() as folder:
-        yield replace(lab, store=Store(Path(folder)))
+        yield replace(context, store=Store(Path(folder)))
 
 
 class Stopwatch:
     """One device, in the precision that measuring would use."""
 
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
-        self.device = choose_device(lab.trainer.get("accelerator", "auto"))
-        self.precision = choose_precision(lab.precision, self.device)
+    def __init__(self, context: MeasuringContext) -> None:
+        self.context = context
+        self.device = choose_device(context.trainer.get("accelerator", "auto"))
+        self.precision = choose_precision(context.precision, self.device)
         self._paces: dict[int, tuple[float, float]] = {}
 
     def estimate(self, *work: Work) -> float:
@@ -64,10 +64,10 @@ class Stopwatch:
             bar = trange(passes, desc=f"Timing {name}", unit="pass")
             seconds[name] = [sum(map(self._seconds, batches)) for _ in bar]
 
-        with without_store(self.lab) as lab, torch.inference_mode():
-            selection = MeasureComponents(lab, [i.sample for i in images], study.reference_size)
+        with without_store(self.context) as context, torch.inference_mode():
+            selection = MeasureComponents(context, [i.sample for i in images], study.reference_size)
             exhaustive = MeasureCounts(
-                lab, images, [SAM, *candidates(lab.checkpoint.depth)], image_size=size
+                context, images, [SAM, *candidates(context.checkpoint.depth)], image_size=size
             )
             exhaustive.decoded = (TIGHT,)
             clock("selection", protocol.passes, self._measuring(selection))
@@ -77,10 +77,14 @@ class Stopwatch:
         cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} thread(s)"
         names = {"cpu": cpu, "mps": "Apple GPU"}
         hardware = names.get(self.device) or torch.cuda.get_device_name()
-        return Timing(hardware, self.precision, len(images), lab.checkpoint.depth, seconds, peaks)
+        return Timing(
+            hardware, self.precision, len(images), context.checkpoint.depth, seconds, peaks
+        )
 
     def _predictor(self, repeat: Repeat, size: int) -> Predictor:
-        return Predictor.load(self.lab.checkpoint, repeat, size, None, self.device, self.precision)
+        return Predictor.load(
+            self.context.checkpoint, repeat, size, None, self.device, self.precision
+        )
 
     def _measuring(self, measurement: Measurement[Any, Any]) -> Procedure:
         from rbsam.measure.frozen import collate
@@ -90,7 +94,7 @@ class Stopwatch:
         module.to(self.device)
 
         def step(some: Sequence[Any]) -> None:
-            batch = collate(self.lab.checkpoint.backbone, module.image_size, some)
+            batch = collate(self.context.checkpoint.backbone, module.image_size, some)
             module.predict_step(module.transfer_batch_to_device(batch, module.device, 0))
 
         n = module.batch_size(module.device, len(measurement.repeats_of(tasks[0])))

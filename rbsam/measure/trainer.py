@@ -1,4 +1,4 @@
-"""Lightning's Trainer, set up the same way for every job."""
+"""Lightning's Trainer, built from the user's settings in the same way for every job."""
 
 import logging
 import os
@@ -7,87 +7,118 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
-from torch.utils.data import DataLoader
-from tqdm import tqdm
 
 from rbsam.backbones import devices
 from rbsam.errors import WORKER_DIED, UserError
-from rbsam.measure.frozen import FrozenRBSam, collate
-from rbsam.training.batches import in_workers
+from rbsam.parts import build
 
-WORKERS = 8  # at most, for each GPU
 OUT_OF_MEMORY = "The GPU is out of memory. Use trainer=cpu or, in training, checkpointing=true."
 
 
 def make_trainer(
-    settings: Mapping[str, Any], items: int, callbacks: list[Callback], **arguments: Any
+    settings: Mapping[str, Any],
+    items: int,
+    callbacks: Sequence[Callback] = (),
+    plugins: Sequence[Any] = (),
+    **defaults: Any,
 ) -> Trainer:
-    """A quiet Trainer on at most one device for each of `items`."""
+    """Build a quiet Trainer.
+
+    Args:
+        settings: The user's arguments of the Trainer, as in conf/trainer.
+        items: How many pieces of work there are. No more processes than that are started.
+        callbacks, plugins: The job's own, which join the user's.
+        defaults: The job's own arguments, for which the user's take precedence. Unless
+            default_root_dir is one, Lightning under SLURM loads any hpc_ckpt_* in the working
+            folder.
+    """
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module=r"lightning\.")
-    asked = settings.get("accelerator", "auto")
-    accelerator, index = devices.choose_device(asked), asked.partition(":")[2]
+    configured = build({"_target_": "lightning.Trainer", **settings, "_partial_": True})
+    arguments = {"enable_model_summary": False, **defaults, **configured.keywords}
+    arguments |= _hardware(arguments, items)
+    users_callbacks = _as_list(arguments.get("callbacks"))
+    arguments["callbacks"] = [ShareCores(), *callbacks, *users_callbacks, StopWhenAsked()]
+    arguments["plugins"] = [*plugins, *_as_list(arguments.get("plugins"))]
+    if not any(isinstance(plugin, ClusterEnvironment) for plugin in arguments["plugins"]):
+        arguments["plugins"].append(LightningEnvironment())  # under SLURM too, a job is one task
+    try:
+        return configured(**arguments)
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise UserError(f"trainer: {error}") from error
+
+
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def _hardware(arguments: Mapping[str, Any], items: int) -> dict[str, Any]:
+    """The Trainer's accelerator, devices and strategy."""
+    asked = arguments.get("accelerator", "auto")
+    accelerator = devices.choose_device(asked)
+    card = asked.partition(":")[2]  # as in cuda:1
+    wanted = [int(card)] if card and accelerator == "cuda" else arguments.get("devices", 1)
     present = torch.cuda.device_count() if accelerator == "cuda" else 1
-    wanted = settings.get("devices", 1)
-    wanted = present if wanted == "auto" else wanted
-    if accelerator != "cpu" and wanted > present:
+    if wanted in ("auto", -1):
+        wanted = present
+    processes = len(wanted) if isinstance(wanted, list) else wanted
+    if accelerator != "cpu" and processes > present:
         raise UserError(f"trainer.devices={wanted}, but this machine has {present} GPU(s).")
-    processes = min(wanted, items)
-    # Spawned, not relaunched: a relaunch would run the whole Hydra job, or multirun, again.
-    spawn = DDPStrategy(start_method="spawn", find_unused_parameters=True, broadcast_buffers=False)
-    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
-    arguments = {**quiet, **arguments}
-    return Trainer(
-        accelerator=accelerator,
-        devices=[int(index)] if index and accelerator == "cuda" else processes,
-        strategy=spawn if processes > 1 else "auto",
-        plugins=[LightningEnvironment()],  # a job under SLURM manages its own processes
-        callbacks=[ShareCores(), *callbacks, StopWhenAsked()],
-        enable_model_summary=False,
-        **arguments,
+    processes = min(processes, items)
+
+    strategy = arguments.get("strategy", "auto")
+    if strategy in ("auto", "ddp", "ddp_spawn"):
+        strategy = _spawning_strategy() if processes > 1 else "auto"
+    used = wanted[:processes] if isinstance(wanted, list) else processes
+    return {"accelerator": accelerator, "devices": used, "strategy": strategy}
+
+
+def _spawning_strategy() -> DDPStrategy:
+    """DDP that spawns its processes. A relaunch would run the whole job, or multirun, again."""
+    has_nccl = torch.distributed.is_nccl_available()  # Windows has not
+    return DDPStrategy(
+        start_method="spawn",
+        process_group_backend=None if has_nccl else "gloo",
+        find_unused_parameters=True,
+        broadcast_buffers=False,
     )
 
 
-def predict(
-    module: FrozenRBSam, tasks: Sequence[Any], models: int, settings: Mapping[str, Any]
-) -> None:
-    """Carry out tasks of up to `models` models each. Their rows are stored when this returns."""
-    trainer = make_trainer(settings, len(tasks), [Progress(module.description, len(tasks))])
-    device = trainer.strategy.root_device
-    batch_size = module.batch_size(device, models)
-    # Workers read ahead of a GPU. On a CPU they would only take its cores, and where they cannot
-    # be forked they would run the user's script again.
-    workers = min(WORKERS, torch.get_num_threads() // trainer.world_size, len(tasks) // batch_size)
-    loader: DataLoader[Any] = DataLoader(
-        tasks,  # type: ignore[arg-type]
-        batch_size,
-        collate_fn=partial(collate, module.checkpoint.backbone, module.image_size),
-        pin_memory=device.type == "cuda",
-        **in_workers(workers if devices.is_gpu(device) and sys.platform == "linux" else 0),
-    )
-    with user_errors():
-        trainer.predict(module, loader, return_predictions=False)
+def worker_arguments(workers: int) -> dict[str, Any]:
+    """Return a DataLoader's arguments for `workers`. joblib's way of starting them would fail."""
+    start = "fork" if sys.platform == "linux" else "spawn"
+    return {"num_workers": workers, "multiprocessing_context": start} if workers else {}
 
 
 @contextmanager
 def user_errors() -> Iterator[None]:
-    """A spawned process's UserError arrives as the text of a traceback. Raise it as itself."""
+    """Raise what went wrong under a Trainer as itself, also if it was in a spawned process."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         yield
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, on_interrupt)  # Lightning ignores Ctrl-C from the first on
+        raise KeyboardInterrupt from None
+    except MisconfigurationException as error:
+        raise UserError(f"trainer: {error}") from error
     except torch.OutOfMemoryError as error:
         raise UserError(OUT_OF_MEMORY) from error
     except ProcessExitedException as error:
         raise UserError(WORKER_DIED) from error
-    except ProcessRaisedException as error:
+    except ProcessRaisedException as error:  # it holds the text of a traceback
         _, found, message = str(error).rpartition("rbsam.errors.UserError: ")
         if found or "OutOfMemoryError" in message:
             raise UserError(message.strip() if found else OUT_OF_MEMORY) from error
@@ -110,29 +141,3 @@ class StopWhenAsked(Callback):
             raise SystemExit(128 + signal.SIGTERM)
 
     on_exception = on_predict_batch_end
-
-
-class Progress(Callback):
-    """A bar that counts images, where Lightning's counts batches."""
-
-    def __init__(self, description: str, images: int) -> None:
-        self.description, self.images = description, images
-
-    def on_predict_start(self, trainer: Trainer, module: LightningModule) -> None:
-        share = -(-self.images // trainer.world_size)
-        hidden = not trainer.is_global_zero
-        self.bar = tqdm(desc=self.description, total=share, unit="image", disable=hidden)
-
-    def on_predict_batch_end(
-        self,
-        trainer: Trainer,
-        module: LightningModule,
-        outputs: Any,
-        batch: Any,
-        batch_idx: int,
-        dataloader_idx: int = 0,
-    ) -> None:
-        self.bar.update(len(batch.tasks))
-
-    def on_predict_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self.bar.close()

@@ -4,7 +4,7 @@ import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 from wandb_workspaces.reports.v2.interface import PanelTypes
 
-from rbsam.report.wandb_tracker import STEP
+from rbsam.tracking.wandb import STEP
 
 MOST_RUNS = 125  # drawn in one panel: the whole constant grid
 

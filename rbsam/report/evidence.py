@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from rbsam.data.prompts import Example
-from rbsam.gtee.score import Score, Selection
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import Selection
 from rbsam.measure.cost import Timing
 from rbsam.report.studies.candidates import candidate_gains
 from rbsam.tables import Components, Counts

@@ -7,7 +7,7 @@ from matplotlib.image import BboxImage
 from matplotlib.patches import Rectangle
 from matplotlib.transforms import Bbox, TransformedBbox
 
-from rbsam.gtee.score import Selection
+from rbsam.gtee.selection import Selection
 
 LEFT, WIDTH = 0.06, 0.73  # of the map, as shares of the figure's width
 

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from rbsam.gtee.score import RESAMPLES, Score
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import RESAMPLES
 from rbsam.report import figures
 from rbsam.report.document import BEST, Plot, Rows, Section, Table, Value, points
 from rbsam.report.evidence import UNKNOWN, Evidence, Missing, need, several

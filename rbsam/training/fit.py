@@ -1,74 +1,84 @@
-"""Train the comparator, from the start or from a stopped run's checkpoint."""
+"""Train an adapter, from the start or from a stopped run's checkpoint."""
 
-import pickle
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
-from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
+from lightning import LightningModule
+from lightning.pytorch.loggers import CSVLogger
 
+from rbsam.backbones.adapter import Provenance
 from rbsam.backbones.devices import choose_device, choose_precision
-from rbsam.errors import UserError
+from rbsam.errors import TrialFinished, UserError
 from rbsam.measure.trainer import make_trainer, user_errors
-from rbsam.training.lora import FORMAT_VERSION, SonarSamLoRA
+from rbsam.store import digest
+from rbsam.tracking.tracker import Tracker
+from rbsam.training.callbacks import AdapterIO, BestAdapter, LastCheckpoint, ShowValidation
+from rbsam.training.datamodule import LabelledDataModule
 
-MIXED = {"fp32": "32-true", "fp16": "16-mixed", "bf16": "bf16-mixed"}
-SETTING_OF = {"weights": "backbone", **dict.fromkeys(["groups", "images", "masks"], "data or fold")}
+MIXED_PRECISION = {"fp32": "32-true", "fp16": "16-mixed", "bf16": "bf16-mixed"}
 
 
 def fit(
-    module: SonarSamLoRA, settings: Mapping[str, Any], precision: str, resume: Path | None
-) -> None:
-    """Every epoch ends by writing last.ckpt beside the adapter."""
-    precision = choose_precision(precision, choose_device(settings.get("accelerator", "auto")))
-    last = ModelCheckpoint(
-        module.adapter_path.parent,
-        "last",
-        save_on_train_epoch_end=True,
-        enable_version_counter=False,
-    )
+    module: LightningModule,
+    datamodule: LabelledDataModule,
+    provenance: Provenance,
+    folder: Path,
+    settings: Mapping[str, Any],
+    precision: str = "auto",
+    tracker: Tracker | None = None,
+    resume: Path | None = None,
+) -> Path:
+    """Train, and leave adapter.safetensors, last.ckpt and curves/ in `folder`.
+
+    Args:
+        module: A SonarSamLoRA, or any module that logs val/iou and saves the same parameters.
+        datamodule: The training and validation images.
+        provenance: What the adapter is trained on and how, to be saved in it.
+        folder: The run folder.
+        settings: The arguments of the Trainer.
+        precision: auto, fp32, fp16 or bf16.
+        tracker: Gets the curves too.
+        resume: A stopped run's folder, or its last.ckpt.
+
+    Returns:
+        The path of the adapter that did best in validation.
+    """
+    tracker = tracker or Tracker()
+    best, last = BestAdapter(folder), LastCheckpoint(folder, _identity(provenance, datamodule))
+    device = choose_device(settings.get("accelerator", "auto"))
     trainer = make_trainer(
         settings,
-        len(module.train_images),
-        callbacks=[last, TQDMProgressBar()],
-        enable_checkpointing=True,
-        enable_progress_bar=True,
-        max_epochs=module.recipe.epochs,
-        accumulate_grad_batches=module.recipe.accumulate,
-        precision=MIXED[precision],
+        items=len(datamodule.train),
+        callbacks=[ShowValidation(tracker), best, last],
+        plugins=[AdapterIO(provenance)],
+        logger=[CSVLogger(folder, name="curves"), *tracker.lightning_loggers()],
+        default_root_dir=folder / "lightning",
+        precision=MIXED_PRECISION[choose_precision(precision, device)],
         num_sanity_val_steps=0,
         reload_dataloaders_every_n_epochs=1,  # each epoch's loader is seeded by its number
         use_distributed_sampler=False,
     )
-    module.trainer = trainer
     if resume:
         resume = resume / "last.ckpt" if resume.is_dir() else resume
-        _check_resumable(resume, module)
+        last.check_resumable(resume, trainer)
     with user_errors():
-        trainer.fit(module, ckpt_path=resume, weights_only=True)
+        trainer.fit(module, datamodule=datamodule, ckpt_path=resume, weights_only=True)
+    if trainer.fast_dev_run:  # type: ignore[attr-defined]
+        raise TrialFinished("trainer.fast_dev_run: training and validation ran; nothing is kept.")
+    if not Path(best.path).exists():
+        raise UserError("The trainer's settings let no validation run, so no adapter was chosen.")
+    return Path(best.path)
 
 
-def _check_resumable(path: Path, module: SonarSamLoRA) -> None:
-    if not path.is_file():
-        raise UserError(f"resume: {path} does not exist. A run saves it when an epoch ends.")
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        saved, finished = checkpoint["rbsam"], checkpoint["epoch"] + 1
-    except (
-        EOFError,
-        OSError,
-        RuntimeError,
-        LookupError,
-        TypeError,
-        pickle.UnpicklingError,
-    ) as error:
-        raise UserError(f"resume: {path} is damaged, or is not rbsam's last.ckpt.") from error
-    if saved["version"] > FORMAT_VERSION:
-        raise UserError(f"resume: {path} has format {saved['version']}; it needs a newer rbsam.")
-    for key, value in module.identity().items():
-        if saved["identity"][key] != value:
-            was = SETTING_OF.get(key) or f"{key} ({saved['identity'][key]}, not {value})"
-            raise UserError(f"resume: {path} was trained with another {was}. Repeat its settings.")
-    if finished > module.recipe.epochs:
-        raise UserError(f"resume: {path} has finished {finished} epochs; epochs must be no less.")
+def _identity(provenance: Provenance, datamodule: LabelledDataModule) -> dict[str, Any]:
+    """What a resumed run must share with the stopped one. It may go on for longer."""
+    settings = asdict(provenance)
+    settings |= settings.pop("recipe")
+    free = ("epochs", "trainer.", "callbacks.")
+    masks = []
+    for image in (*datamodule.train, *datamodule.val):
+        masks.append([target.mask for target in image.targets])
+    shared = {key: value for key, value in settings.items() if not key.startswith(free)}
+    return shared | {"masks": digest(masks)}

@@ -50,7 +50,7 @@ def test_the_real_strip_sizes_give_the_papers_counts(shared):
             for start in tile_starts(int(row["height"]), int(row["width"]))
         ]
     counted = "4261 tiles (paper: 4261), 258 groups (paper: 258), 25 sites (paper: 25)"
-    assert counted in compare_with_paper(samples)
+    assert counted in compare_with_paper(samples)[0]
     folds = Dataset("", samples, folds_by="group").folds()
     assert set(Counter(folds.values()).values()) == {852, 853}
     assert len({(sample.group, folds[sample.name]) for sample in samples}) == 258

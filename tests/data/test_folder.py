@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from rbsam.data.csvfile import write_csv
 from rbsam.data.folder import folder_samples
-from rbsam.data.prompts import Prompt, make_target
-from rbsam.data.reference import choose_reference, draw_sets, reference_pool
+from rbsam.data.prompts import ExpandPrompt, FullPrompt, JitterPrompt, TightPrompt, make_target
+from rbsam.data.reference import StratifiedSampler, draw_sets, reference_pool
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 
@@ -128,7 +128,7 @@ def test_stratified_sets_hold_every_site_and_no_image_twice():
     for drawn in draw_sets(100, 6, 50, np.random.default_rng(0), sites):
         assert len(set(drawn)) == 6 and len(set(sites[drawn])) == 4
     with pytest.raises(UserError, match="needs sites"):
-        choose_reference([Sample("a", None)], "stratified", 1, 0)
+        StratifiedSampler(1).choose([Sample("a", None)])
 
 
 def test_boxes_of_each_prompt():
@@ -137,12 +137,12 @@ def test_boxes_of_each_prompt():
     target = make_target(1, mask)
 
     def box(prompt, image="ab"):
-        return prompt.box(target, mask.shape, image)
+        return prompt.for_image(target, mask.shape, image).box
 
-    assert box(Prompt()) == (0, 7, 20, 7)
-    assert box(Prompt("expand", 0.2)) == (-2, 7, 22, 7)
-    assert box(Prompt("full")) == (0, 0, 79, 49)
-    jitter = Prompt("jitter", jitter=3)
+    assert box(TightPrompt()) == (0, 7, 20, 7)
+    assert box(ExpandPrompt(0.2)) == (-2, 7, 22, 7)
+    assert box(FullPrompt()) == (0, 0, 79, 49)
+    jitter = JitterPrompt(3)
     assert box(jitter) == box(jitter) != box(jitter, image="cd")
     assert 0 < np.abs(np.subtract(box(jitter), target.box)).max() <= 3
 

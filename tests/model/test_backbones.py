@@ -83,15 +83,15 @@ def test_weights_under_the_names_of_transformers_give_its_masks(tmp_path):
     torch.testing.assert_close(quality, expected.iou_scores[0], atol=1e-4, rtol=0)
 
 
-def test_a_subclass_does_not_share_the_rows_of_its_parent(lab):
+def test_a_subclass_does_not_share_the_rows_of_its_parent(context):
     @dataclass(frozen=True, kw_only=True)
     class Damped(SamVit):
         damping: float = 0.5
 
-    parent = lab.checkpoint.backbone
+    parent = context.checkpoint.backbone
     child = Damped(name="damped", depth=4, width=32, weights=parent.weights)
     backbones = [parent, child, replace(child, damping=0.25), replace(child, eps=1, name="other")]
-    digests = [find_checkpoint(lab.store, backbone).digest for backbone in backbones]
+    digests = [find_checkpoint(context.store, backbone).digest for backbone in backbones]
     assert len(set(digests[:3])) == 3 and digests[3] == digests[1]
 
 

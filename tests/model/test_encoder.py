@@ -117,12 +117,12 @@ def test_repeats_have_one_name():
             as_repeat(wrong, 12)
 
 
-def test_a_pth_file_is_the_same_checkpoint(lab, tiny_weights, tmp_path):
+def test_a_pth_file_is_the_same_checkpoint(context, tiny_weights, tmp_path):
     torch.save(load_file(tiny_weights), tmp_path / "sam.pth")
     found = find_checkpoint(
-        lab.store, replace(lab.checkpoint.backbone, weights=tmp_path / "sam.pth")
+        context.store, replace(context.checkpoint.backbone, weights=tmp_path / "sam.pth")
     )
-    assert found.digest == lab.checkpoint.digest
+    assert found.digest == context.checkpoint.digest
 
 
 class Trap:
@@ -140,11 +140,13 @@ def test_a_pickled_object_is_never_run(tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-def test_wrong_weights_are_named(lab, tiny_weights, tmp_path):
+def test_wrong_weights_are_named(context, tiny_weights, tmp_path):
     with pytest.raises(UserError, match="4 blocks of width 32, but backbone=vit_b has 12"):
-        find_checkpoint(lab.store, as_backbone("vit_b", tiny_weights))
+        find_checkpoint(context.store, as_backbone("vit_b", tiny_weights))
     (tmp_path / "cut.safetensors").write_bytes(tiny_weights.read_bytes()[:5000])
     save_file({"w": torch.zeros(1)}, tmp_path / "other.safetensors")
     for name in ("cut.safetensors", "other.safetensors", "absent.pth"):
         with pytest.raises(UserError, match=name):
-            find_checkpoint(lab.store, replace(lab.checkpoint.backbone, weights=tmp_path / name))
+            find_checkpoint(
+                context.store, replace(context.checkpoint.backbone, weights=tmp_path / name)
+            )

@@ -12,11 +12,12 @@ from rbsam.backbones.loading import load_model
 from rbsam.data.folder import folder_samples
 from rbsam.data.reference import reference_pool
 from rbsam.data.samples import Dataset
-from rbsam.gtee.score import Score, select
-from rbsam.measure.base import Lab
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import select
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.counts import MeasureCounts
 from rbsam.measure.labelled import read_labelled
+from rbsam.measure.measurement import MeasuringContext
 from rbsam.store import Store
 from rbsam.tables import Components
 
@@ -25,7 +26,7 @@ from rbsam.tables import Components
 def vit_b(shared, tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("cache"))
     checkpoint = find_checkpoint(store, as_backbone("vit_b"))
-    return Lab(store, checkpoint, precision="fp32")
+    return MeasuringContext(store, checkpoint, precision="fp32")
 
 
 @pytest.fixture(scope="module")

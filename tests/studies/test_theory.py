@@ -54,7 +54,7 @@ def test_a_positive_score_certifies_descent(rng, eps, nu, lam, images):
     base, repeated = rng.uniform(0.1, 9, (2, images, 6))  # terminal energies
     g_local, M = rng.normal(size=base.shape), rng.random(base.shape)
     table = Components(np.arange(images), g_local, measured.gain(base, repeated), M)
-    score, d = Score("gtee", eps, nu, lam), base - repeated
+    score, d = Score(eps, nu, lam), base - repeated
     q = score.image_scores(table)
     assert d == pytest.approx(base * (eps + np.maximum(0, -g_local)) * (q + nu * M))  # (14)
     assert (d[q > 0] > 0).all()

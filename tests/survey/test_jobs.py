@@ -82,14 +82,14 @@ def test_settings_reach_the_model_and_the_sizes(rbsam, segment, tmp_path, model_
     assert target["area_m2"] == target["area_px"] / 2
 
 
-def test_an_adapter_brings_its_repeat(rbsam, refusal, segment, lab, tmp_path, model_runs):
+def test_an_adapter_brings_its_repeat(rbsam, refusal, segment, context, tmp_path, model_runs):
     from rbsam.backbones.adapter import Provenance, write_adapter
     from rbsam.backbones.loading import load_model
     from rbsam.backbones.lora import add_lora, trained_parameters
 
-    add_lora(model := load_model(lab.checkpoint), rank=2)
+    add_lora(model := load_model(context.checkpoint), rank=2)
     tensors = {name: value.detach().numpy() for name, value in trained_parameters(model).items()}
-    provenance = Provenance("tiny", lab.checkpoint.digest, 64, (2,), 2, [], [])
+    provenance = Provenance("tiny", context.checkpoint.digest, 64, (2,), 2, [], [])
     write_adapter(adapter := tmp_path / "adapter.safetensors", tensors, provenance)
     settings = [f"input={write_tiff(tmp_path / 'a.tif', seabed())}", INLINE, f"adapter={adapter}"]
     rbsam(*segment, *settings)

@@ -3,15 +3,19 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from rbsam.data.prompts import Example
 from rbsam.errors import UserError
-from rbsam.report.tracking import Tracker
+from rbsam.tracking.tracker import RunInfo, Tracker
+
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import Logger
 
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ.setdefault("WANDB_SHOW_INFO", "false")  # twenty lines for every job
@@ -57,31 +61,51 @@ def explained(remedy: str) -> Iterator[None]:
         raise UserError(f"W&B: {' '.join(str(error).split())}\n{remedy}") from error
 
 
+@dataclass
 class WandbTracker(Tracker):
     """One W&B run. A copy that is pickled into another process writes to the same run."""
 
-    def __init__(self, images: bool, **identity: Any) -> None:
-        """`identity` is passed to wandb.init; imagery is sent only if `images`."""
-        self.images = images
+    project: str = "rbsam"
+    entity: str | None = None
+    group: str | None = None  # by default, the jobs of a multirun share one
+    study: str | None = None  # what the dashboards filter runs by
+    images: bool = False  # whether sonar imagery is sent
+
+    def start(self, info: RunInfo) -> None:
+        study = self.study or info.study
+        is_multirun = info.number is not None
+        title = f"{study or info.job}-{info.folder.name}"
         with explained("Set WANDB_MODE=offline to record without the server, or use logger=none."):
-            mode = wandb.setup().settings.mode
+            lacks_login = wandb.setup().settings.mode == "online" and not is_online()
             self.run = wandb.init(
-                mode="offline" if mode == "online" and not is_online() else None,
+                mode="offline" if lacks_login else None,
                 settings=wandb.Settings(**COLLECT_NOTHING),
-                **identity,
+                dir=info.folder,
+                project=self.project,
+                entity=self.entity,
+                job_type=info.job,
+                group=self.group or (title if is_multirun else study),
+                name=f"{study or info.job}-{info.number}" if is_multirun else title,
+                config=info.settings | {"job": info.job, "study": study},
             )
         for curves, x in {"train/*": STEP, "val/*": STEP, "candidate/*": "candidate/block"}.items():
             self.run.define_metric(curves, step_metric=x)
-        self.url = None if self.run.offline or self.run.disabled else self.run.url
         self.files = self.run.dir
+        if not (self.run.offline or self.run.disabled or info.number):
+            print(f"Logging to {self.run.url}")
+
+    def lightning_loggers(self) -> list["Logger"]:
+        from rbsam.tracking.wandb_logger import StepWandbLogger
+
+        return [StepWandbLogger(experiment=self.run)]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # In another process, the client would write pictures to ./wandb, and never send them.
         os.environ["WANDB_X_FILES_DIR"] = state["files"]
         self.__dict__.update(state)
 
-    def scalars(self, values: Mapping[str, float], step: int | None = None) -> None:
-        self._log(values, step)
+    def scalars(self, values: Mapping[str, float]) -> None:
+        self._log(values)
 
     def table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         cells = [list(row) for row in rows]

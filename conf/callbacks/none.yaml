@@ -1,0 +1,2 @@
+# No Lightning callbacks besides rbsam's own. Add one as callbacks.NAME._target_=CLASS.
+{}

@@ -1,0 +1,110 @@
+"""What every table's measurement shares: look in the store first, and choose a device last."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from rbsam.backbones.checkpoints import Checkpoint
+from rbsam.errors import TrialFinished, UserError
+from rbsam.measure.tasks import ComponentsTask, CountsTask
+from rbsam.store import Store
+
+if TYPE_CHECKING:
+    from rbsam.measure.frozen import FrozenModule
+
+PRECISIONS = ("fp32", "fp16", "bf16")
+# The stored rows that may stand in for each open choice of precision, in order of preference.
+ACCEPTED_PRECISIONS = {"auto": ("fp32", "fp16"), "fastest": PRECISIONS}
+TRIAL_SETTINGS = ("fast_dev_run", "limit_predict_batches")
+
+Table = TypeVar("Table")
+Task = TypeVar("Task", ComponentsTask, CountsTask)
+
+
+class NotStored(Exception):
+    """The store lacks some rows, and the context does not allow measuring them."""
+
+
+@dataclass(frozen=True)
+class MeasuringContext:
+    """Where measurements are kept, and the weights and hardware that make them.
+
+    Attributes:
+        store: Where rows are looked up and written.
+        checkpoint: The backbone and its weights.
+        trainer: The arguments of `lightning.Trainer`. Objects may be given as `_target_` configs.
+        precision: One of PRECISIONS; or auto or fastest, as `choose_precision` explains.
+        may_measure: If false, a table that is not stored raises NotStored.
+    """
+
+    store: Store
+    checkpoint: Checkpoint
+    trainer: Mapping[str, Any] = field(default_factory=dict)
+    precision: str = "auto"
+    may_measure: bool = True
+
+    def __post_init__(self) -> None:
+        if self.precision not in (*ACCEPTED_PRECISIONS, *PRECISIONS):
+            raise UserError(
+                f"precision must be one of auto, {', '.join(PRECISIONS)}; got {self.precision}."
+            )
+        if "precision" in self.trainer:  # the store's keys must know it
+            raise UserError("Set precision=fp32, fp16 or bf16 in place of trainer.precision.")
+
+    @property
+    def accelerator(self) -> str:
+        """The device that was asked for, such as auto, cpu or cuda:1."""
+        return self.trainer.get("accelerator", "auto")
+
+
+class Measurement(ABC, Generic[Table, Task]):
+    """One table. All its rows have the same precision."""
+
+    context: MeasuringContext
+    image_size: int
+
+    @abstractmethod
+    def read(self, precision: str) -> tuple[Table, list[Task]]:
+        """Return the table as far as it is stored, and the tasks that would complete it."""
+
+    @abstractmethod
+    def module(self, precision: str) -> "FrozenModule":
+        """Return the LightningModule that carries out the tasks."""
+
+    def stored(self) -> Table | None:
+        """Return the table in the best precision in which the store holds all of it, or None."""
+        asked = self.context.precision
+        for precision in ACCEPTED_PRECISIONS.get(asked, [asked]):
+            table, tasks = self.read(precision)
+            if not tasks:
+                return table
+        return None
+
+    def run(self) -> Table:
+        """Return the table, after measuring whatever is missing."""
+        table = self.stored()
+        if table is not None:
+            return table
+        if not self.context.may_measure:
+            raise NotStored
+        from rbsam.backbones.devices import choose_device, choose_precision
+        from rbsam.measure.frozen import predict
+
+        device = choose_device(self.context.accelerator)
+        precision = choose_precision(self.context.precision, device)
+        _, tasks = self.read(precision)
+        predict(self.module(precision), tasks, self.context.trainer)
+        table, left = self.read(precision)
+        if left:
+            raise self._unfinished(tasks, left)
+        return table
+
+    def _unfinished(self, tasks: Sequence[Task], left: Sequence[Task]) -> Exception:
+        for setting in TRIAL_SETTINGS:
+            if self.context.trainer.get(setting):
+                return TrialFinished(
+                    f"trainer.{setting} stopped the run after {len(tasks) - len(left)} of "
+                    f"{len(tasks)} images. They are stored; leave it out to get results."
+                )
+        return UserError(f"{len(left)} images were not measured. Run again to finish them.")

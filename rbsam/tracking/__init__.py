@@ -1,0 +1,1 @@
+"""Where a job sends its results besides the run folder: what `logger=` names."""
