@@ -39,7 +39,7 @@ def steady_clock(seconds: np.ndarray) -> np.ndarray | None:
 
 def distinct(fixes: Fixes) -> Fixes:
     """The fixes without their repeats: a recorder holds each until the next one comes."""
-    is_new = np.diff(fixes.xy, axis=0, prepend=np.nan).any(axis=1)
+    is_new = np.abs(np.diff(fixes.xy, axis=0, prepend=np.inf)).sum(axis=1) > 0
     fixes = select(fixes, is_new)
     return select(fixes, np.diff(fixes.ping, append=np.inf) > 0)
 

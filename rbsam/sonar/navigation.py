@@ -7,7 +7,16 @@ import numpy as np
 import pyproj
 
 from rbsam.data.geodesy import WGS84, bearing, direction, reproject
-from rbsam.sonar import fixes as fix_tools
+from rbsam.sonar.fixes import (
+    USUAL_PING_INTERVAL,
+    VELOCITY_REACH,
+    distinct,
+    doubtful_pings,
+    drop_wild,
+    positions_at_pings,
+    select,
+    steady_clock,
+)
 from rbsam.sonar.options import SonarOptions
 from rbsam.sonar.pings import Fixes, Pings
 from rbsam.sonar.series import fill_gaps, running_mean, running_median, split_at_jumps
@@ -44,7 +53,7 @@ def navigate(
     """
     notes: list[str] = []
     count = len(pings)
-    clock = fix_tools.steady_clock(pings.seconds)
+    clock = steady_clock(pings.seconds)
     recorded = max((pings.sensor_fixes, pings.ship_fixes), key=lambda fixes: _worth(fixes, count))
     if not _worth(recorded, count) or count < 2:
         return _dead_reckoning(pings, clock)
@@ -53,17 +62,17 @@ def navigate(
         notes.append("has projected navigation, taken as metres: set input_crs= to get positions")
     plane = _plane_near(recorded, crs)
     in_metres = _in_metres(recorded, crs, plane)
-    fixes = fix_tools.distinct(in_metres)
+    fixes = distinct(in_metres)
     if len(fixes.ping) < 2:
         return _dead_reckoning(pings, clock)
-    times = np.arange(count) * fix_tools.USUAL_PING_INTERVAL if clock is None else clock
-    fixes, is_jump = fix_tools.drop_wild(fixes, times)
+    times = np.arange(count) * USUAL_PING_INTERVAL if clock is None else clock
+    fixes, is_jump = drop_wild(fixes, times)
     if len(fixes.ping) < 2:
         return _dead_reckoning(pings, clock)
-    is_doubtful = fix_tools.doubtful_pings(fixes, is_jump, times)
+    is_doubtful = doubtful_pings(fixes, is_jump, times)
     notes += _notes_on_fixes(recorded, in_metres, fixes, is_doubtful)
 
-    position = fix_tools.positions_at_pings(fixes, count)
+    position = positions_at_pings(fixes, count)
     pace = max(float(np.median(np.hypot(*np.diff(position, axis=0).T))), MIN_STEP)
     position = running_mean(position, SMOOTHING / pace)
     velocity = np.gradient(running_mean(position, COURSE_SMOOTHING / pace), axis=0)
@@ -85,13 +94,13 @@ def navigate(
 
 def _worth(fixes: Fixes, count: int) -> float:
     """The share of the line that moving fixes span. Half of it is as good as all."""
-    pings = fix_tools.distinct(fixes).ping
+    pings = distinct(fixes).ping
     return min(float(np.ptp(pings)) / count, 0.5) if len(pings) else 0.0
 
 
 def _dead_reckoning(pings: Pings, clock: np.ndarray | None) -> tuple[Navigation | None, list[str]]:
     """A straight path from speed and time, for a line without fixes."""
-    speed = running_median(pings.speed, fix_tools.VELOCITY_REACH)
+    speed = running_median(pings.speed, VELOCITY_REACH)
     if clock is None or np.isnan(speed).all():
         return None, ["has no usable navigation or speed: sizes are in pixels only"]
     intervals = np.gradient(clock)
@@ -133,7 +142,7 @@ def _in_metres(fixes: Fixes, crs: pyproj.CRS | None, plane: pyproj.CRS | None) -
     if crs is None or plane is None or not len(fixes.ping):
         return fixes
     xy = reproject(reproject(fixes.xy, crs, WGS84), WGS84, plane)
-    return fix_tools.select(Fixes(fixes.ping, xy), (np.abs(xy) < 1e8).all(axis=1))
+    return select(Fixes(fixes.ping, xy), (np.abs(xy) < 1e8).all(axis=1))
 
 
 def _notes_on_fixes(

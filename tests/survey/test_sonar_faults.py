@@ -169,6 +169,16 @@ def test_an_old_file_counts_its_samples_in_the_header(tmp_path):
     assert_is_the_wreck(rewrite(tmp_path / "a.xtf", count_here, not_here))
 
 
+def test_damage_in_a_long_run_of_like_packets(tmp_path):
+    def damage(number, packet):
+        return bytes(2) + packet[2:] if number == 60 else packet
+
+    line = SonarLine(rewrite(tmp_path / "a.xtf", None, damage))
+    assert (10 * line.pings.seconds).round().tolist() == [*range(60), *range(61, 200)]
+    assert "damaged" in line.notes[0]
+    assert np.flatnonzero(whole(line)[:, 560] > 150).tolist() == list(range(75, 123))
+
+
 def test_frequencies_only_in_the_pings(tmp_path):
     def not_here(header):
         for channel in header.ChanInfo:

@@ -96,12 +96,12 @@ def _pair_sides(packets: XtfPackets, channels: list[int | None]) -> tuple[np.nda
     numbers = np.unique(places["packet"][np.isin(places["channel"], np.array(channels, float))])
     traces = traces[numbers]
 
-    # Each side may come in a packet of its own, with or without a ping number of its own.
+    # Each side may come in a packet of its own. It joins the nearer neighbour, by time and number.
     has_side = traces != NO_TRACE
     is_single = has_side.sum(axis=1) == 1
     completes_next = is_single[:-1] & (has_side[:-1] != has_side[1:]).all(axis=1)
-    headers = packets.pings[numbers]
-    distance = np.abs(np.diff(_seconds(headers))) + (np.diff(headers["PingNumber"]) != 0)
+    is_renumbered = np.diff(packets.pings["PingNumber"][numbers]) != 0
+    distance = np.abs(np.diff(_seconds(packets.pings)[numbers])) + is_renumbered
     distance = np.append(np.where(completes_next, np.nan_to_num(distance), np.inf), np.inf)
     is_first = np.ones(len(numbers), bool)
     for row in np.flatnonzero(completes_next):
@@ -212,8 +212,9 @@ def _sensor_packets(
             continue
         pings = np.searchsorted(packet_numbers, packets_before)
         nearby = ping_seconds[pings.clip(max=len(ping_seconds) - 1)]
-        lead = (_time_of_day(records) - nearby + DAY / 2) % DAY - DAY / 2
-        if has_clock and np.ptp(lead) > 0 and np.median(np.abs(lead)) < MAX_CLOCK_OFFSET:
+        times = _time_of_day(records)
+        lead = (times - nearby + DAY / 2) % DAY - DAY / 2
+        if has_clock and np.ptp(times) > 0 and np.median(np.abs(lead)) < MAX_CLOCK_OFFSET:
             seconds = nearby + lead
             inside = seconds.clip(ticks[0], ticks[-1])
             ping_rate = (first_pings[-1] - first_pings[0]) / (ticks[-1] - ticks[0])

@@ -29,6 +29,10 @@ SENSOR_PACKET_BYTES = 64
 # The few fields that the walk needs. All others are decoded afterwards, for all packets at once.
 PACKET_START = struct.Struct("<2sBxH4xI")  # magic, HeaderType, NumChansToFollow, NumBytesThisRecord
 TRACE_START = struct.Struct("<H40xI18x")  # ChannelNumber, NumSamples
+PACKET_LAYOUT_BYTES = np.r_[0:3, 4:6, 10:14]  # where those fields lie
+TRACE_LAYOUT_BYTES = np.r_[0:2, 42:46]
+STREAK = 32  # after so many sonar packets in a row, more of the same are expected
+BULK_BYTES = 2**21  # and at most so much is read at once
 # Packets that carry a position or a heading between the pings, in order of preference.
 SENSOR_LAYOUTS = {
     XTFHeaderType.navigation.value: pyxtf.XTFHeaderNavigation,
@@ -108,9 +112,15 @@ class XtfPackets:
         return end
 
     def _walk(self, position: int) -> None:
-        false_starts = 0
+        false_starts = streak = 0
         while position < self._size:
+            traces_before = len(self._trace_bytes)
             end = self._take_packet(position)
+            streak = streak + 1 if len(self._trace_bytes) > traces_before else 0
+            if end is not None and streak >= STREAK:
+                taken = self._take_alike(position, end, streak)
+                end += taken * (end - position)
+                streak = streak + taken if taken else 0
             if end is None:
                 false_starts += 1
                 is_hopeless = false_starts >= MAX_FALSE_STARTS
@@ -118,6 +128,33 @@ class XtfPackets:
                 self.first_lost_byte = self.first_lost_byte or position
                 self.lost_bytes += end - position
             position = end
+            if len(self._ping_bytes) > PING_BYTES * MAX_PINGS * len(self._side_channels):
+                raise ValueError(f"it has more than the limit of {MAX_PINGS:,} pings")
+
+    def _take_alike(self, start: int, end: int, most: int) -> int:
+        """Keep at most so many packets after this sonar packet that have its layout; count them.
+
+        Most files are a long run of such packets, which is many times faster to take at once.
+        """
+        length = end - start
+        count = min(1 + most, min(BULK_BYTES, self._size - start) // length)
+        if count < 2:
+            return 0
+        packets = np.frombuffer(self._read(start, count * length), np.uint8).reshape(count, length)
+        _, _, trace_count, _ = PACKET_START.unpack_from(packets[0].data)
+        places = np.frombuffer(self._places, TRACE_PLACE)[-trace_count:].copy()
+        trace_starts = places["offset"][:, None] - start - TRACE_BYTES
+        layout = np.append(PACKET_LAYOUT_BYTES, trace_starts + TRACE_LAYOUT_BYTES)
+        is_alike = (packets[1:, layout] == packets[0, layout]).all(axis=1)
+        alike = packets[1 : 1 + np.append(is_alike, False).argmin()]
+        following = np.arange(1, len(alike) + 1)[:, None]
+        places = np.tile(places, (len(alike), 1))
+        places["packet"] += following
+        places["offset"] += following * length
+        self._places.frombytes(places.tobytes())
+        self._ping_bytes += alike[:, :PING_BYTES].tobytes()
+        self._trace_bytes += alike[:, trace_starts + np.arange(TRACE_BYTES)].tobytes()
+        return len(alike)
 
     def _take_packet(self, start: int) -> int | None:
         """Keep what is needed of the packet at `start`. Return its end, or None if it is broken."""
@@ -134,8 +171,6 @@ class XtfPackets:
             self._ping_bytes += head
             self._trace_bytes += traces.headers
             self._places.extend(traces.places)
-            if len(self._ping_bytes) > PING_BYTES * MAX_PINGS * len(self._side_channels):
-                raise ValueError(f"it has more than the limit of {MAX_PINGS:,} pings")
             if traces.end == end:
                 return end
         if end != self._size and self._read(end, 2) != MAGIC:  # the length is not to be trusted
