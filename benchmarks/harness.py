@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from rbsam.locations import default_cache_dir
+from rbsam.locations import cache_folder
 from rbsam.report.terminal import text_table
 from rbsam.writing import atomic_write
 
@@ -30,7 +30,7 @@ class Results:
     """One benchmark's results, each saved in the cache folder as soon as it is measured."""
 
     def __init__(self, benchmark: str, resume: bool) -> None:
-        self.path = default_cache_dir() / "benchmarks" / f"{benchmark}.json"
+        self.path = cache_folder() / "benchmarks" / f"{benchmark}.json"
         self.saved: dict[str, Any] = {}
         if resume and self.path.exists():
             self.saved = json.loads(self.path.read_bytes())

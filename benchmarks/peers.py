@@ -11,7 +11,7 @@ from rbsam.backbones.backbone import as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
 from rbsam.backbones.vit_model import VitEncoder
 from rbsam.gtee.energy import Graph, drift, energy, gain
-from rbsam.locations import default_cache_dir
+from rbsam.locations import cache_folder
 from rbsam.store import Store
 from rbsam.writing import atomic_write
 
@@ -20,7 +20,7 @@ Pass = Callable[[Tensor], Tensor]  # from an image (1, 3, 1024, 1024) to its emb
 
 def onnx_file(vit: torch.nn.Module) -> Path:
     """segment-anything's encoder as an ONNX graph, which is exported once."""
-    path = default_cache_dir() / "benchmarks/vit_b.onnx"
+    path = cache_folder() / "benchmarks/vit_b.onnx"
     if not path.exists():
         example = torch.zeros(1, 3, 1024, 1024)
         with atomic_write(path) as scratch:
@@ -59,7 +59,7 @@ def slower_passes(vit: torch.nn.Module) -> dict[str, Pass]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(onnx_file(vit), options, ["CPUExecutionProvider"])
-    folder = find_checkpoint(Store(default_cache_dir()), as_backbone("vit_b")).path.parent
+    folder = find_checkpoint(Store(cache_folder()), as_backbone("vit_b")).path.parent
     model = SamModel.from_pretrained(folder, attn_implementation="sdpa")
     return {
         "transformers": model.get_image_embeddings,
