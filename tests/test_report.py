@@ -4,13 +4,15 @@ import csv
 import json
 import shlex
 import shutil
+import sys
 
 import numpy as np
 import pytest
 
 from rbsam.backbones.repeats import SAM, candidates, executions
 from rbsam.data.images import write_png
-from rbsam.jobs import report
+from rbsam.measure import stopwatch
+from rbsam.report import comparator, measurements
 
 DEMO = ["data.sites=4", "data.lines=2", "data.tiles=1", "data.tile_size=64"]
 SELECTION_STUDIES = {"selection", "score_rules", "reference_size", "constants", "backbones"}
@@ -85,7 +87,7 @@ def test_the_printed_commands_supply_what_is_left_out(rbsam, small, tmp_path, un
 
 
 def test_auto_keeps_to_its_budget(rbsam, small, monkeypatch, capsys, undrawn):
-    monkeypatch.setattr(report, "BUDGET", 0)
+    monkeypatch.setattr(measurements, "BUDGET", 0)
     assert outcome(rbsam("report", *small))["findings"] == {}
     assert "would take about" in capsys.readouterr().out
     assert "cost" in outcome(rbsam("report", *small, "measure=all"))["findings"]
@@ -102,8 +104,8 @@ def test_a_folder_without_masks_gives_the_selection_studies(
     found = outcome(rbsam("report", *settings))
     assert set(found["findings"]) == {*SELECTION_STUDIES, "repeatability"}
     assert "The data has no masks." in [gap["reason"] for gap in found["left_out"]]
-    # Five stored images really ran twice more; the rest is the probe of this machine.
-    assert len(model_runs) == 2 * 5 * executions([SAM, *candidates(4)], 4) + 4
+    # Five stored images really ran twice more; the rest is two passes that probe this machine.
+    assert len(model_runs) == 2 * 5 * executions([SAM, *candidates(4)], 4) + 2 * 4
 
 
 @pytest.mark.parametrize(("filled", "study"), [(0, "selection"), (255, "energy_by_image")])
@@ -120,19 +122,140 @@ def test_work_counts_a_shared_prefix_once():
     assert executions([SAM, (1,)], 12) == 23
 
 
-def test_the_comparator_needs_every_fold(rbsam, small, tmp_path, undrawn):
+def test_the_comparator_needs_every_fold_of_one_recipe(rbsam, small, undrawn):
     training = [s for s in small if not s.startswith(("reference", "image_size"))]
+    training += ["image_size=32", "epochs=1"]
     scores = []
     rbsam("evaluate", *small)
     for fold in range(5):
         if fold == 4:
+            rbsam("train_lora", *training, "fold=4", "lr=0.3", "rank=32")
             assert "SonarSAM-LoRA" not in table(rbsam("report", *small, "measure=none"), "main")
-        trained = rbsam("train_lora", *training, "image_size=32", "epochs=1", f"fold={fold}")
+        trained = rbsam("train_lora", *training, f"fold={fold}")
         scores.append(json.loads((trained / "metrics.json").read_text())["models"]["lora"])
     folder = rbsam("report", *small, "measure=none")
-    shown = float(table(folder, "main")["SonarSAM-LoRA"]["Token-0 IoU"])
-    assert shown == pytest.approx(np.mean([score["token0"]["pooled"] for score in scores]))
+    row = table(folder, "main")["SonarSAM-LoRA"]
+    assert float(row["Token-0 IoU"]) == pytest.approx(
+        np.mean([score["token0"]["pooled"] for score in scores])
+    )
+    assert row["Training"] == "epochs=1 image_size=32 rank=4 lr=0.0003"
     assert "scored at 32 px" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_recipe_closest_to_the_default_is_preferred():
+    default = {"epochs": 30, "image_size": 1024, "rank": 4, "lr": 3e-4}
+    in_order = [
+        default,
+        {"epochs": 30, "image_size": 1024, "rank": 4},  # as 0.1.0 recorded it
+        default | {"epochs": 10},
+        default | {"lr": 0.3},
+        default | {"trainer.limit_train_batches": 1},
+        default | {"lr": 0.3, "rank": 32},
+    ]
+    ranked = sorted(
+        in_order[1::2] + in_order[::2], key=lambda recipe: comparator.distance(recipe, default)
+    )
+    assert ranked == in_order
+    assert comparator.describe(in_order[4], default).endswith("trainer.limit_train_batches=1")
+
+
+def test_data_with_its_own_test_part_gets_a_command_that_runs(rbsam, small, tmp_path, undrawn):
+    rng, mask = np.random.default_rng(0), np.pad(np.full((12, 12), 255, np.uint8), 10)
+    for index, part in enumerate(["train", "train", "val", "test", "test"]):
+        folder = tmp_path / "my parts" / part
+        write_png(folder / f"images/{index}.png", rng.integers(256, size=(32, 32), dtype=np.uint8))
+        write_png(folder / f"masks/{index}.png", mask)
+    settings = [setting for setting in small if setting not in DEMO]
+    settings += ["data=folder", f"data.root={tmp_path / 'my parts'}"]
+    rbsam("evaluate", *settings)
+    [command] = commands(rbsam("report", *settings, "measure=none"), "LoRA")
+    trained = json.loads((rbsam(*command, "epochs=1") / "metrics.json").read_text())["models"]
+    shown = table(rbsam("report", *settings, "measure=none"), "test_part")
+    for row, model in {"SAM": "sam", "SonarSAM-LoRA": "lora"}.items():
+        assert float(shown[row]["Token-0 IoU"]) == pytest.approx(trained[model]["token0"]["pooled"])
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        ["+experiment=robust", "repeat=b1+b2", "prompt=point"],
+        ["+experiment=fast", "views=[{size:64,margin:0.5}]", "precision=fp32"],
+        ["search=greedy", "search.depth=2", "score=local"],
+    ],
+)
+def test_any_method_runs_as_printed_and_agrees_with_evaluate(rbsam, small, undrawn, method):
+    settings = [*small, *method, "measure=none"]
+    empty = rbsam("report", *settings)
+    for reason in ("reference images", "every candidate"):
+        rbsam(*commands(empty, reason)[0])
+    last = rbsam(*commands(empty, "SAM and")[0])
+    for gap in outcome(rbsam("report", *settings))["left_out"]:
+        if "whole reference pool" in gap["reason"]:
+            rbsam(*shlex.split(gap["commands"][0])[1:])
+    folder = rbsam("report", *settings)
+    models = json.loads((last / "metrics.json").read_text())["models"]
+    repeat, main = outcome(folder)["repeat"], table(folder, "main")
+    assert repeat == "b1+b2" or "repeat=b1+b2" not in method
+    rows = {"SAM": "sam", "RB-SAM": repeat}
+    if "+experiment=fast" in method:
+        rows["RB-SAM, fused views"] = f"{repeat}_fused"
+    for row, model in rows.items():
+        assert float(main[row]["Best-score IoU"]) == pytest.approx(
+            models[model]["best"]["fold_mean"]
+        )
+    assert {"constants", "left_out"} <= set(outcome(folder)["findings"])
+
+
+OWN_PARTS = """
+from rbsam.gtee.score import Score
+
+class Drift(Score):
+    def image_scores(self, table):
+        return table.M
+"""
+OWN_EXPERIMENT = """# @package _global_
+defaults:
+  - override /score: drift
+  - override /prompt: expand
+reference: {size: 3}
+data: {seed: 7}
+"""
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+def test_commands_carry_parts_from_outside(rbsam, small, tmp_path, undrawn, monkeypatch, rerun):
+    """`select` takes no prompt, so its command spells the experiment out, as after a rerun."""
+    own = tmp_path / "my configs"
+    files = {
+        "report_parts.py": OWN_PARTS,
+        "score/drift.yaml": "_target_: report_parts.Drift",
+        "experiment/mine.yaml": OWN_EXPERIMENT,
+    }
+    for name, text in files.items():
+        (own / name).parent.mkdir(parents=True, exist_ok=True)
+        (own / name).write_text(text, encoding="utf-8")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    settings = ["--config-dir", own, "+experiment=mine", *small, "measure=none"]
+    folder = rbsam("report", *settings)
+    if rerun:
+        settings = ["--config-dir", own, "-cp", folder / ".hydra", "-cn", "config"]
+        folder = rbsam("report", *settings)
+    [select], [evaluate] = commands(folder, "reference images"), commands(folder, "every candidate")
+    assert ("+experiment=mine" in evaluate) != rerun and str(own) in select
+    rbsam(*select)
+    assert "selection" in outcome(rbsam("report", *settings))["findings"]
+    rbsam(*evaluate)
+    folder = rbsam("report", *settings)
+    assert outcome(folder)["prompt"] == "expand_0.1" and "main" in outcome(folder)["findings"]
+    assert len(table(folder, "score_rules")) == 6
+
+
+def test_a_growing_load_does_not_pass_for_the_repeats_cost(context, monkeypatch):
+    """Each inference takes 1% longer than the one before it, whichever model makes it."""
+    clock = iter(1.01 ** np.arange(100))
+    monkeypatch.setattr(stopwatch.Stopwatch, "_seconds", lambda self, action: next(clock))
+    sam, repeat = stopwatch.Stopwatch(context)._in_turns([None] * 2, [None] * 2, passes=25)
+    assert abs(np.median(repeat / sam - 1)) < 0.001
 
 
 def test_other_backbones_come_from_the_store(rbsam, small, tiny_weights, tmp_path, undrawn):
@@ -151,3 +274,8 @@ def test_other_backbones_come_from_the_store(rbsam, small, tiny_weights, tmp_pat
 
 def test_measure_is_checked(refusal):
     assert "auto, all, none" in refusal("report", "measure=yes")
+
+
+@pytest.mark.parametrize("repeat", ["none", "all"])
+def test_the_report_needs_one_repeat(refusal, repeat):
+    assert "compares SAM with one repeat" in refusal("report", f"repeat={repeat}")

@@ -95,11 +95,11 @@ def _prepare_setting(setting: str, is_multirun: bool) -> str:
     if key == "repeat" and re.search(r"b\d+[-+]", value):  # b1+b4 is no file of the group
         return f"repeat.blocks={value}"
     if key in FOLDER_KEYS:
-        value = _quoted(str(user_path(value)))
+        value = quoted(str(user_path(value)))
     elif key in PATH_KEYS | TEXT_KEYS and value != "null":
         value = _as_typed(value, may_be_several=is_multirun and key in PATH_KEYS)
     elif key.isidentifier() and (CONF / key).is_dir():
-        value = NOT_A_NAME.sub(lambda match: _quoted(match[0]), value)
+        value = NOT_A_NAME.sub(lambda match: quoted(match[0]), value)
     elif re.search(r"[/\\]", value) and user_path(value).exists():  # a path of a user's own part
         value = _as_typed(value, may_be_several=False)
     return name + equals + value
@@ -108,12 +108,13 @@ def _prepare_setting(setting: str, is_multirun: bool) -> str:
 def _as_typed(text: str, may_be_several: bool) -> str:
     """Text in Hydra's quotes. Commas and ${...} keep their meaning, unless that path exists."""
     if user_path(text).exists():
-        return _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
+        return quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
     if not may_be_several:
-        return _quoted(text)
+        return quoted(text)
     values = re.findall(r"(?:\$\{[^}]*\}|[^,])+", text)  # cut at the commas outside ${...}
     return ",".join(_as_typed(value, may_be_several=False) for value in values)
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
+    """Return `text` in Hydra's quotes."""
     return QuotedString(text, Quote.single).with_quotes()

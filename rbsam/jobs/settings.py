@@ -205,7 +205,8 @@ def _check_combinations(job: str, values: dict[str, Any], typed: dict[str, str])
     repeat = values.get("repeat.blocks")
     if repeat is None:
         repeat = values.get("repeat.name", "selected")
-    if repeat != "selected" and ("robust" in experiments or values.get("search.depth")):
+    is_selection_unused = repeat != "selected" and job != "report"  # a report studies it anyway
+    if is_selection_unused and ("robust" in experiments or values.get("search.depth")):
         setting = typed["experiment"] if "robust" in experiments else "search="
         raise UserError(f"{setting} chooses the repeat, so it needs repeat=selected.")
 

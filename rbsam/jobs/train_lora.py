@@ -91,7 +91,7 @@ def run(run: Run) -> Result:
         raise KeyboardInterrupt(advice if last else "No epoch had finished.") from None
 
     adapter = open_adapter(path, checkpoint)
-    is_the_papers_comparator = not (provenance.repeat or cfg.quality_loss or dataset.has_parts)
+    is_the_papers_comparator = not (provenance.repeat or cfg.quality_loss)
     if is_the_papers_comparator:
         keep_adapter(context, images, cfg.fold or 0, adapter)
     return score(run, context, dataset, test, repeats, size, adapter, notes)

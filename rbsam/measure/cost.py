@@ -7,51 +7,65 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rbsam.backbones.repeats import SAM, Repeat, candidates, executions
+from rbsam.backbones.backbone import Backbone
+from rbsam.backbones.repeats import SAM, Repeat, executions
 from rbsam.measure.components import MeasureComponents
-from rbsam.measure.counts import CountsTask
 from rbsam.measure.labelled import LabelledImage
 from rbsam.measure.measurement import Measurement, MeasuringContext
+from rbsam.measure.tasks import CountsTask
 from rbsam.store import digest
 from rbsam.tables import Components
 
-VERSION = 1  # raised whenever a stored outcome changes its form or meaning
-REPEATED_IMAGES = 5
+VERSION = 1  # raised whenever a stored outcome changes its meaning
+RERUN_IMAGES = 5
 
 
 class Work(NamedTuple):
-    """Block executions at one input size, and boxes decoded."""
+    """An amount of measuring, from which its time is estimated."""
 
     image_size: int
-    executions: int
-    decodings: int = 0
+    executions: int  # of single blocks
+    decodings: int = 0  # of single prompts
+
+
+def every_model(backbone: Backbone) -> list[Repeat]:
+    """Return SAM and then each of the backbone's candidates."""
+    return [SAM, *((block,) for block in backbone.candidates)]
+
+
+def traversal_work(backbone: Backbone, image_size: int, images: int) -> Work:
+    """Return the work of encoding so many images with `every_model`."""
+    return Work(image_size, images * executions(every_model(backbone), backbone.depth))
 
 
 def work_left(measurement: Measurement[Any, Any], precision: str) -> Work:
-    """What it would take to complete the table."""
-    blocks = boxes = 0
-    for task in measurement.read(precision)[1]:
-        repeats = measurement.repeats_of(task)
+    """Return the work of completing a table in `precision`."""
+    blocks = prompts = 0
+    _, tasks = measurement.read(precision)
+    for task in tasks:
+        repeats = task.repeats
         blocks += executions(repeats, measurement.context.checkpoint.depth)
-        boxes += len(repeats) * len(task.rows) if isinstance(task, CountsTask) else 0
-    return Work(measurement.image_size, blocks, boxes)
+        if isinstance(task, CountsTask):
+            prompts += len(repeats) * len(task.prompts)
+    return Work(measurement.image_size, blocks, prompts)
 
 
-class Protocol(NamedTuple):
+class TimingProtocol(NamedTuple):
     """How much to time."""
 
     images: int
     warm_up: int  # batches
-    passes: int
+    passes: int  # of selection, and of exhaustive evaluation
     inference_passes: int
 
 
-PAPER, SHORT = Protocol(100, 5, 5, 10), Protocol(2, 1, 3, 3)
+PAPER_PROTOCOL = TimingProtocol(images=100, warm_up=5, passes=5, inference_passes=10)
+SHORT_PROTOCOL = TimingProtocol(images=2, warm_up=1, passes=3, inference_passes=5)
 
 
 @dataclass(frozen=True)
 class Timing:
-    """One machine's costs. The procedures are selection, exhaustive, sam and repeat."""
+    """One machine's costs. The procedures are named selection, exhaustive, sam and repeat."""
 
     hardware: str
     precision: str
@@ -59,6 +73,9 @@ class Timing:
     candidates: int
     seconds: dict[str, list[float]]  # by procedure: each pass over the images
     peak_bytes: dict[str, int]  # by procedure: tensors, the weights among them
+    # For each pair of inferences made in turn, the repeat's time over SAM's, less 1. Release 0.1.0
+    # timed one model after the other, and has none.
+    overheads: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -68,71 +85,71 @@ class MeasureCost:
     context: MeasuringContext
     labelled: Sequence[LabelledImage]
     repeat: Repeat
-    image_size: int
-    reference_size: int  # the input size of selection
+    image_size: int  # the encoder's input for masks
+    reference_image_size: int  # and for selection
 
-    def images(self, protocol: Protocol) -> list[LabelledImage]:
-        """Distinct images with a target, in the order of their pixels' hashes."""
+    def images(self, protocol: TimingProtocol) -> list[LabelledImage]:
+        """Return the images to time: distinct ones with a target, by the hash of their pixels."""
         distinct = {image.pixels.digest: image for image in self.labelled if image.targets}
         return [distinct[key] for key in sorted(distinct)[: protocol.images]]
 
-    def stored(self, here: bool = False) -> list[Timing]:
-        """The timings of every machine, or of this one."""
-        rows = self.context.store.read(self._entry())
-        return [Timing(**row) for key, row in rows.items() if not here or key == self._machine()]
+    def stored(self) -> list[Timing]:
+        """Return the timings of every machine."""
+        return [Timing(**row) for row in self.context.store.read(self._entry()).values()]
 
-    def work(self, protocol: Protocol) -> list[Work]:
-        """What `run` would do."""
-        depth, images = self.context.checkpoint.depth, len(self.images(protocol))
-        traversal = executions([SAM, *candidates(depth)], depth)
-        timed = protocol.warm_up + images * protocol.passes
-        inferred = protocol.warm_up + images * protocol.inference_passes
+    def is_timed_here(self) -> bool:
+        """Whether this machine has a timing in which the models took turns."""
+        return "overheads" in self.context.store.read(self._entry()).get(self._machine(), {})
+
+    def work(self, protocol: TimingProtocol) -> list[Work]:
+        """Return what `run` would do."""
+        backbone = self.context.checkpoint.backbone
+        images = len(self.images(protocol))
+        traversals = protocol.warm_up + images * protocol.passes
+        pairs = protocol.warm_up + images * protocol.inference_passes
+        exhaustive = traversal_work(backbone, self.image_size, traversals)
+        pair = backbone.depth + executions([self.repeat], backbone.depth)
         return [
-            Work(self.reference_size, timed * traversal),
-            Work(self.image_size, timed * traversal, timed * (depth + 1)),
-            Work(self.image_size, inferred * (2 * depth + 1), inferred * 2),
+            traversal_work(backbone, self.reference_image_size, traversals),
+            exhaustive._replace(decodings=traversals * len(every_model(backbone))),
+            Work(self.image_size, pairs * pair, pairs * 2),
         ]
 
-    def run(self, protocol: Protocol) -> None:
-        """Time this machine, and keep the outcome."""
+    def run(self, protocol: TimingProtocol) -> None:
+        """Time this machine, and store the outcome."""
         from rbsam.measure.stopwatch import Stopwatch
 
-        timing = Stopwatch(self.context).costs(self, protocol)
+        timing = Stopwatch(self.context).time_costs(self, protocol)
         self.context.store.write(self._entry(), {self._machine(): asdict(timing)})
 
     def _entry(self) -> str:
-        pixels = [image.pixels.digest for image in self.images(PAPER)]
-        settings = self.repeat, self.image_size, self.reference_size
+        pixels = [image.pixels.digest for image in self.images(PAPER_PROTOCOL)]
+        settings = self.repeat, self.image_size, self.reference_image_size
         return digest("cost", VERSION, pixels, self.context.checkpoint.digest, settings)
 
     def _machine(self) -> str:
-        accelerator = self.context.trainer.get("accelerator", "auto")
+        accelerator = self.context.accelerator
         return digest(platform.node(), platform.machine(), accelerator, self.context.precision)
 
 
 @dataclass(frozen=True)
-class MeasureTwice:
-    """The first reference images, measured twice more, each time into an empty store."""
+class MeasureReruns:
+    """The first images of `reference`, measured twice more, each time into an empty store."""
 
     reference: MeasureComponents
 
     def stored(self, table: Components) -> list[Components] | None:
-        """Both outcomes, in the form and precision of the reference images' `table`."""
+        """Return both outcomes, if they are stored in the precision of `reference`'s `table`."""
         runs = self.reference.context.store.read(self._entry(table.precision)).get("runs")
-        names = table.images[:REPEATED_IMAGES]
-        return runs and [Components(names, *np.array(run)) for run in runs]
-
-    def work(self) -> Work:
-        """What `run` would do."""
-        depth, images = self.reference.context.checkpoint.depth, len(self.reference.samples)
-        traversal = executions([SAM, *candidates(depth)], depth)
-        return Work(self.reference.image_size, 2 * min(images, REPEATED_IMAGES) * traversal)
+        names = table.images[:RERUN_IMAGES]
+        return runs and [Components(names, *np.array(run), blocks=table.blocks) for run in runs]
 
     def run(self, precision: str) -> None:
-        """Measure, and keep the outcome."""
+        """Measure, and store the outcome."""
         from rbsam.measure.stopwatch import without_store
 
-        samples, runs = self.reference.samples[:REPEATED_IMAGES], []
+        samples = self.reference.samples[:RERUN_IMAGES]
+        runs = []
         for _ in range(2):
             with without_store(replace(self.reference.context, precision=precision)) as context:
                 table = MeasureComponents(context, samples, self.reference.image_size).run()
@@ -140,6 +157,6 @@ class MeasureTwice:
         self.reference.context.store.write(self._entry(precision), {"runs": runs})
 
     def _entry(self, precision: str) -> str:
-        pixels = [pixels.digest for pixels in self.reference.pixels[:REPEATED_IMAGES]]
-        weights, size = self.reference.context.checkpoint.digest, self.reference.image_size
-        return digest("twice", VERSION, pixels, weights, size, precision)
+        pixels = [pixels.digest for pixels in self.reference.pixels[:RERUN_IMAGES]]
+        weights = self.reference.context.checkpoint.digest
+        return digest("twice", VERSION, pixels, weights, self.reference.image_size, precision)

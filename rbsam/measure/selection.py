@@ -18,6 +18,7 @@ from rbsam.gtee.selection import Selection, select
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.identity import in_threads, remember
 from rbsam.measure.measurement import MeasuringContext, NotStored
+from rbsam.store import Store
 
 
 @dataclass(frozen=True)
@@ -80,11 +81,9 @@ class SelectionMethod:
         """Measure what the method needs of the reference images `samples`, and choose."""
         structures = {}
         if self.structured:
-            question = f"structure, v{structure.VERSION}"
-            measure = partial(remember, context.store, question, structure.structure)
-            values = in_threads(measure, samples)
-            structures = {sample.name: value for sample, value in zip(samples, values)}
-            kept = structure.most_structured(np.array(values), self.structured)
+            values = measure_structures(context.store, samples)
+            structures = {sample.name: value for sample, value in zip(samples, values.tolist())}
+            kept = structure.most_structured(values, self.structured)
             samples = [samples[index] for index in kept]
         backbone, images = context.checkpoint.backbone, range(len(samples))
         table = MeasureComponents(context, samples, self.reference.image_size)
@@ -107,3 +106,9 @@ class SelectionMethod:
             return self.choose(replace(context, may_measure=False), samples)
         except NotStored:
             return None
+
+
+def measure_structures(store: Store, samples: Sequence[Sample]) -> np.ndarray:
+    """Return how much each sample shows besides seabed, (sample,). No model is run."""
+    measure = partial(remember, store, f"structure, v{structure.VERSION}", structure.structure)
+    return np.array(in_threads(measure, samples))

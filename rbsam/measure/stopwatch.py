@@ -1,12 +1,13 @@
 """Time the real model on this machine: briefly for an estimate, or in full for the cost study."""
 
+import gc
 import os
 import platform
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,132 +17,163 @@ import torch
 from tqdm import trange
 
 from rbsam.backbones.devices import autocast, choose_device, choose_precision
-from rbsam.backbones.model import PromptBatch
-from rbsam.backbones.repeats import SAM, Repeat, candidates
+from rbsam.backbones.loading import load_model
+from rbsam.backbones.model import Model, PromptBatch
+from rbsam.backbones.repeats import SAM, Repeat
 from rbsam.data.prompts import TIGHT
 from rbsam.measure.components import MeasureComponents
-from rbsam.measure.cost import MeasureCost, Protocol, Timing, Work
+from rbsam.measure.cost import MeasureCost, Timing, TimingProtocol, Work, every_model
 from rbsam.measure.counts import MeasureCounts
+from rbsam.measure.frozen import collate
 from rbsam.measure.labelled import LabelledImage
 from rbsam.measure.measurement import Measurement, MeasuringContext
 from rbsam.outline.predictor import Predictor
 from rbsam.store import Store
 
-# A model, and the batches of one pass over the images.
-Procedure = tuple[torch.nn.Module, list[Callable[[], object]]]
+Action = Callable[[], object]
 
 
 @contextmanager
 def without_store(context: MeasuringContext) -> Iterator[MeasuringContext]:
-    """`context` with an empty store, which is thrown away."""
+    """Yield `context` with an empty store, which is thrown away afterwards."""
     with TemporaryDirectory() as folder:
         yield replace(context, store=Store(Path(folder)))
 
 
 class Stopwatch:
-    """One device, in the precision that measuring would use."""
+    """Times one device, in the precision that measuring would use."""
 
     def __init__(self, context: MeasuringContext) -> None:
         self.context = context
-        self.device = choose_device(context.trainer.get("accelerator", "auto"))
+        self.device = choose_device(context.accelerator)
         self.precision = choose_precision(context.precision, self.device)
-        self._paces: dict[int, tuple[float, float]] = {}
+        self._paces: dict[int, tuple[float, float]] = {}  # by input size
 
-    def estimate(self, *work: Work) -> float:
-        """The seconds that `work` would take."""
-        for size in {w.image_size for w in work if w.executions} - set(self._paces):
-            self._paces[size] = self._pace(size)
-        return sum(np.dot(self._paces[w.image_size], w[1:]) for w in work if w.executions)
+    @cached_property
+    def model(self) -> Model:
+        """The model that every timing uses."""
+        return load_model(self.context.checkpoint).to(self.device)
 
-    def costs(self, study: MeasureCost, protocol: Protocol) -> Timing:
-        """The cost study. Loading the weights is left out; reading the images is not."""
-        images, size = study.images(protocol), study.image_size
-        seconds, peaks = {}, {}
+    def estimate(self, works: Iterable[Work]) -> float:
+        """Return the seconds that `works` would take."""
+        seconds = 0.0
+        for size, executions, decodings in works:
+            if executions:
+                if size not in self._paces:
+                    self._paces[size] = self._pace(size)
+                per_block, per_prompt = self._paces[size]
+                seconds += executions * per_block + decodings * per_prompt
+        return seconds
 
-        def clock(name: str, passes: int, procedure: Procedure) -> None:
-            model, batches = procedure
-            peaks[name] = self._peak_bytes(model, batches[: protocol.warm_up])
-            bar = trange(passes, desc=f"Timing {name}", unit="pass")
-            seconds[name] = [sum(map(self._seconds, batches)) for _ in bar]
+    def time_costs(self, cost: MeasureCost, protocol: TimingProtocol) -> Timing:
+        """Run the cost study. Loading the weights is left out; reading the images is not.
 
-        with without_store(self.context) as context, torch.inference_mode():
-            selection = MeasureComponents(context, [i.sample for i in images], study.reference_size)
+        Procedures that are compared take turns, so that a change in the machine's load hits both.
+        """
+        images = cost.images(protocol)
+        backbone = self.context.checkpoint.backbone
+        samples = [image.sample for image in images]
+        with without_store(self.context) as context:
+            selection = MeasureComponents(context, samples, cost.reference_image_size)
             exhaustive = MeasureCounts(
-                context, images, [SAM, *candidates(context.checkpoint.depth)], image_size=size
+                context, images, every_model(backbone), [TIGHT], cost.image_size
             )
-            exhaustive.decoded = (TIGHT,)
-            clock("selection", protocol.passes, self._measuring(selection))
-            clock("exhaustive", protocol.passes, self._measuring(exhaustive))
-            clock("sam", protocol.inference_passes, self._outlining(images, SAM, size))
-            clock("repeat", protocol.inference_passes, self._outlining(images, study.repeat, size))
-        cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} thread(s)"
-        names = {"cpu": cpu, "mps": "Apple GPU"}
-        hardware = names.get(self.device) or torch.cuda.get_device_name()
+            exhaustive.decoded = (TIGHT,)  # the paper's evaluation decodes no other prompt
+            batches = {
+                "selection": self._batches(selection),
+                "exhaustive": self._batches(exhaustive),
+                "sam": self._inferences(images, SAM, cost.image_size),
+                "repeat": self._inferences(images, cost.repeat, cost.image_size),
+            }
+            peaks = {name: self._peak_bytes(batches[name][: protocol.warm_up]) for name in batches}
+            seconds: dict[str, list[float]] = {"selection": [], "exhaustive": []}
+            for _ in trange(protocol.passes, desc="Timing selection", unit="pass"):
+                for name, passes in seconds.items():
+                    passes.append(sum(map(self._seconds, batches[name])))
+        sam, repeat = self._in_turns(batches["sam"], batches["repeat"], protocol.inference_passes)
+        seconds |= {"sam": sam.sum(axis=1).tolist(), "repeat": repeat.sum(axis=1).tolist()}
+        overheads = (repeat / sam - 1).ravel().tolist()
+        candidates = len(backbone.candidates)
         return Timing(
-            hardware, self.precision, len(images), context.checkpoint.depth, seconds, peaks
+            self._hardware(), self.precision, len(images), candidates, seconds, peaks, overheads
         )
 
-    def _predictor(self, repeat: Repeat, size: int) -> Predictor:
-        return Predictor.load(
-            self.context.checkpoint, repeat, size, None, self.device, self.precision
-        )
+    def _in_turns(self, one: Sequence[Action], other: Sequence[Action], passes: int) -> np.ndarray:
+        """The seconds (2, pass, image) of each pair of actions. Each side goes first in turn."""
+        seconds = np.empty((2, passes, len(one)))
+        for number in trange(passes, desc="Timing inference", unit="pass"):
+            for image, pair in enumerate(zip(one, other)):
+                for side in (1, 0) if (number + image) % 2 else (0, 1):
+                    seconds[side, number, image] = self._seconds(pair[side])
+        return seconds
 
-    def _measuring(self, measurement: Measurement[Any, Any]) -> Procedure:
-        from rbsam.measure.frozen import collate
+    def _hardware(self) -> str:
+        if self.device == "cpu":
+            threads = torch.get_num_threads()
+            on = "one thread" if threads == 1 else f"{threads} threads"
+            return f"{platform.machine()} CPU, {on}"
+        return "Apple GPU" if self.device == "mps" else torch.cuda.get_device_name()
 
-        module, tasks = measurement.module(self.precision), measurement.read(self.precision)[1]
-        module.model = self._predictor(SAM, measurement.image_size).model
+    def _batches(self, measurement: Measurement[Any, Any]) -> list[Action]:
+        """One pass of the measurement's own module over its images, batch by batch."""
+        _, tasks = measurement.read(self.precision)
+        module = measurement.module(self.precision)
+        module.model = self.model
         module.to(self.device)
 
         def step(some: Sequence[Any]) -> None:
             batch = collate(self.context.checkpoint.backbone, module.image_size, some)
             module.predict_step(module.transfer_batch_to_device(batch, module.device, 0))
 
-        n = module.batch_size(module.device, len(measurement.repeats_of(tasks[0])))
-        return module, [partial(step, tasks[i : i + n]) for i in range(0, len(tasks), n)]
+        size = module.batch_size(module.device, len(tasks[0].repeats))
+        return [partial(step, tasks[start : start + size]) for start in range(0, len(tasks), size)]
 
-    def _outlining(self, images: Sequence[LabelledImage], repeat: Repeat, size: int) -> Procedure:
-        predictor = self._predictor(repeat, size)
-        inputs = [(image.sample.grey(), np.array(image.targets[0].box)) for image in images]
-        return predictor.model, [partial(predictor.outline, *one) for one in inputs]
+    def _inferences(
+        self, images: Sequence[LabelledImage], repeat: Repeat, size: int
+    ) -> list[Action]:
+        """For each image, the outlining of its first target."""
+        outline = Predictor(self.model, repeat, size, self.precision).outline
+        return [partial(outline, i.sample.grey(), np.array(i.targets[0].box)) for i in images]
 
-    @torch.inference_mode()
     def _pace(self, size: int) -> tuple[float, float]:
-        """Seconds for the average block, and for one box. The first try of each warms up."""
-        model = self._predictor(SAM, size).model
-        images, shape = torch.zeros(1, 3, size, size, device=self.device), (size, size)
+        """The seconds for the average block and for one prompt, after a run that warms up."""
+        model, shape = self.model, (size, size)
+        images = torch.zeros(1, 3, *shape, device=self.device)
         box = PromptBatch(boxes=torch.tensor([[0, 0, size / 2, size / 2]]))
-
-        def best(action: Callable[[], object]) -> float:
-            return min(self._seconds(action) for _ in range(2))
-
-        with autocast(self.device, self.precision):
+        with torch.inference_mode(), autocast(self.device, self.precision):
             embedding = model.image_encoder(images)
             encoding = self._seconds(partial(model.image_encoder, images))
-        decoding = best(lambda: model.restore(model.decode(embedding, box, shape).logits, shape))
-        return encoding / model.image_encoder.depth, decoding
 
-    def _seconds(self, action: Callable[[], object]) -> float:
-        wait = getattr(torch, self.device).synchronize
-        wait()
+        def decode() -> None:
+            model.restore(model.decode(embedding, box, shape).by_rule().logits, shape)
+
+        decoding = min(self._seconds(decode), self._seconds(decode))
+        return encoding / self.context.checkpoint.depth, decoding
+
+    @torch.inference_mode()
+    def _seconds(self, action: Action) -> float:
+        wait_for_device = getattr(torch, self.device).synchronize
+        wait_for_device()
         start = time.perf_counter()
         action()
-        wait()
+        wait_for_device()
         return time.perf_counter() - start
 
-    def _peak_bytes(self, model: torch.nn.Module, batches: Sequence[Callable[[], object]]) -> int:
-        """The most memory that tensors hold at once while the batches run."""
+    @torch.inference_mode()
+    def _peak_bytes(self, actions: Sequence[Action]) -> int:
+        """The most memory that tensors hold at once while the actions run, which warms them up."""
         if self.device == "cuda":
             torch.cuda.reset_peak_memory_stats()
-            for batch in batches:
-                batch()
+            for action in actions:
+                action()
             return torch.cuda.max_memory_allocated()
         # Only CUDA keeps a peak; elsewhere the profiler's allocations and releases are summed.
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it logs errors about absent GPUs
+        gc.collect()  # or it warns of tensors that are released without having been counted
         with torch.autograd.profiler.profile(profile_memory=True) as profile:
-            for batch in batches:
-                batch()
+            for action in actions:
+                action()
         assert profile.kineto_results is not None
         events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
         held = np.cumsum([0, *(event.nbytes() for event in events if event.name() == "[memory]")])
-        return int(held.max()) + sum(parameter.nbytes for parameter in model.parameters())
+        return int(held.max()) + sum(parameter.nbytes for parameter in self.model.parameters())

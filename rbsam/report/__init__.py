@@ -1,1 +1,1 @@
-"""Figures, tables, the HTML page and W&B."""
+"""The paper's studies, and the page, tables and figures that present them."""

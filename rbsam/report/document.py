@@ -6,94 +6,106 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from rbsam.report.evidence import Missing
+from rbsam.report.inputs import Unavailable
 
 RULE_NAMES = ("Token-0", "Best-score")  # in the order of tables.RULES
-BEST = 1
-NONE = "n/a"
+TOKEN_0, BEST = 0, 1  # their places on an axis of rules
+RULE_HEADER = ("Measure", *RULE_NAMES)
+GAIN_COLUMNS = ("Token-0 gain", "Best-score gain")
+NO_VALUE = "n/a"
 
 
 @dataclass(frozen=True)
-class Value:
-    """A number, and the format in which people see it. A CSV file gets all its digits."""
+class Number:
+    """A number, and how the page shows it. A CSV file gets all its digits."""
 
-    number: float | None
-    spec: str = ".2f"
+    value: float | None
+    spec: str = ".2f"  # a format; its z keeps the minus off a number that rounds to zero
 
     def __str__(self) -> str:
-        return NONE if self.number is None else format(self.number, self.spec)
+        return NO_VALUE if self.value is None else format(self.value, self.spec)
 
 
-Cell = str | int | Value
+Cell = str | int | Number
 Rows = dict[str, Sequence[Cell]]  # by label
 
 
-def values(numbers: Iterable[Any], spec: str = ".2f") -> list[Value]:
-    """Several numbers in one format."""
-    return [Value(number, spec) for number in numbers]
+def numbers(values: Iterable[Any], spec: str = ".2f") -> list[Number]:
+    """Return several numbers in one format."""
+    return [Number(value, spec) for value in values]
 
 
-def points(numbers: Iterable[Any]) -> list[Value]:
-    """Changes of IoU, with their sign."""
-    return values(numbers, "+z.2f")
+def signed(values: Iterable[Any]) -> list[Number]:
+    """Return changes, such as gains in IoU, to be shown with their sign."""
+    return numbers(values, "+z.2f")
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 fold" or "5 folds", for a noun whose plural ends in a plain s."""
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 @dataclass
 class Table:
-    """Rows by their label. `published` holds the paper's figures, by column and then by row."""
+    """Rows of cells, each under a label."""
 
-    name: str
+    name: str  # of its files
     caption: str
     header: Sequence[str]  # the labels' column first
     rows: Mapping[str, Sequence[Cell]]
-    folded: bool = False  # long, so the page shows it on request
-    published: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    number: int | None = None  # of the same table in the paper
+    folded: bool = False  # it is long, so the page shows it on request
+    published: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by column and row
 
     def paired(self, label: str) -> list[tuple[Cell, str]]:
-        """A row's cells, each with the paper's figure or an empty text."""
-        theirs = (self.published.get(column, {}).get(label, "") for column in self.header[1:])
+        """Return a row's cells, each with the paper's figure or an empty text."""
+        theirs = [self.published.get(column, {}).get(label, "") for column in self.header[1:]]
         return list(zip(self.rows[label], theirs, strict=True))
 
     def flat(self) -> list[list[Cell]]:
-        """The header and the rows, with the paper's figures in columns of their own."""
+        """Return the header and the rows, with the paper's figures in columns of their own."""
         columns: list[list[Cell]] = [[self.header[0], *self.rows]]
-        for name, pairs in zip(self.header[1:], zip(*map(self.paired, self.rows))):
-            ours, theirs = zip(*pairs)
-            columns.append([name, *ours])
+        for index, name in enumerate(self.header[1:]):
+            columns.append([name, *(cells[index] for cells in self.rows.values())])
+            theirs = [self.published.get(name, {}).get(label, "") for label in self.rows]
             if any(theirs):
                 columns.append([f"{name} (paper)", *theirs])
         return [list(row) for row in zip(*columns)]
 
 
-def rule_table(name: str, caption: str, rows: Mapping[str, Sequence[Cell]]) -> Table:
-    """A table with one column for each decoding rule."""
-    return Table(name, caption, ["Measure", *RULE_NAMES], rows)
-
-
 @dataclass(frozen=True)
 class Plot:
-    """A figure, drawn when it is written."""
+    """A figure, which is drawn when it is written."""
 
-    name: str
+    name: str  # of its files
     caption: str
     draw: Callable[[], Figure]
-    imagery: bool = False  # shows sonar images, which may be confidential
+    number: int | None = None  # of the same figure in the paper
+    imagery: bool = False  # it shows sonar images, which may be confidential
 
 
 @dataclass
 class Section:
-    """One study: what it found, and the tables and figures that show it."""
+    """What one study found, and the tables and figures that show it."""
 
     finding: str
     parts: Sequence[Table | Plot]
     notes: Sequence[str] = ()
-    lacks: Sequence[Missing] = ()  # rows that had to be left out
+    left_out: Sequence[Unavailable] = ()  # the reasons for rows or columns that are absent
+    key_figures: Mapping[str, Cell] = field(default_factory=dict)  # for the first table, by label
     published: str = ""  # where the paper has this study, and how it differs
 
     @property
     def tables(self) -> list[Table]:
+        """The parts that are tables."""
         return [part for part in self.parts if isinstance(part, Table)]
 
     @property
     def plots(self) -> list[Plot]:
+        """The parts that are figures."""
         return [part for part in self.parts if isinstance(part, Plot)]
+
+
+def unavailable_among(*parts: object) -> list[Unavailable]:
+    """Return those parts of the inputs that are absent, for `Section.left_out`."""
+    return [part for part in parts if isinstance(part, Unavailable)]

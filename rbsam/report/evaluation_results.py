@@ -9,7 +9,7 @@ import numpy as np
 from rbsam.data.images import write_png
 from rbsam.measure.comparison import Comparison
 from rbsam.report.overlays import comparison
-from rbsam.report.studies.accuracy import Interval, accuracy, differences, iou, pool
+from rbsam.report.studies.accuracy import Interval, accuracy, differences, iou, sum_by
 from rbsam.report.terminal import text_table
 from rbsam.tables import RULES, Counts
 from rbsam.tracking.tracker import Tracker
@@ -57,7 +57,7 @@ def _means(counts: np.ndarray, weights: tuple[float, ...], folds: np.ndarray) ->
         return float(np.mean(100 * of[..., 0] / total))
 
     return {
-        "fold_mean": percent(pool(counts, folds)[1]),
+        "fold_mean": percent(sum_by(counts, folds)),
         "target_mean": percent(counts),
         "pooled": percent(counts.sum(axis=0)),
     }

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rbsam.data.prompts import Example
-from rbsam.report.document import RULE_NAMES
+from rbsam.gtee.selection import Selection
+from rbsam.report.document import BEST, RULE_NAMES
 from rbsam.report.overlays import comparison
-from rbsam.report.studies.stability import GRID, AtSize
+from rbsam.report.studies.stability import GRID
 
 STYLE: Any = {
     "text.parse_math": False,  # a $ in a site's name is only a $
@@ -31,8 +32,9 @@ def _panels(data: str, height: float, columns: int = 2, **shared: Any) -> tuple[
 
 
 def site_gains(data: str, sites: np.ndarray, gains: np.ndarray) -> Figure:
-    """Gains (site, rule), ordered by best-score."""
-    order, rows = np.argsort(gains[:, -1]), np.arange(len(sites))
+    """Draw gains (site, rule) as bars, in the order of their best-score values."""
+    order = np.argsort(gains[:, BEST])
+    rows = np.arange(len(sites))
     figure, panels = _panels(data, 1.2 + 0.17 * min(len(sites), MOST_NAMED_SITES), sharey=True)
     for axes, rule, gain in zip(panels, RULE_NAMES, gains[order].T):
         axes.barh(rows, gain, color=np.where(gain > 0, BLUE, ORANGE))
@@ -45,43 +47,43 @@ def site_gains(data: str, sites: np.ndarray, gains: np.ndarray) -> Figure:
     return figure
 
 
-def score_against_iou(data: str, scores: np.ndarray, gains: np.ndarray, block: int) -> Figure:
-    """Each candidate's Q (block,) against its gain (block, rule)."""
+def score_against_iou(data: str, selection: Selection, gains: np.ndarray) -> Figure:
+    """Draw each candidate's Q against its gain (candidate, rule), the winner on top."""
     figure, panels = _panels(data, 3.5, sharey=True)
-    colours = np.where(np.arange(len(scores)) == block, ORANGE, BLUE)
     for axes, rule, gain in zip(panels, RULE_NAMES, gains.T):
         axes.axhline(0, color=GREY, linewidth=0.8)
-        for index in np.argsort(np.arange(len(scores)) == block):  # the choice lies on top
-            at, layer = (scores[index], gain[index]), 2 + len(axes.texts)
-            axes.plot(*at, "o", color=colours[index], mec="white", ms=14, zorder=layer)
-            axes.text(*at, index, ha="center", va="center", size=7.5, color="white", zorder=layer)
-        axes.set(title=rule, xlabel="GTEE score Q", xmargin=0.1, ymargin=0.1)
+        for layer, column in enumerate(reversed(selection.ranking), start=2):
+            point, block = (selection.scores[column], gain[column]), selection.blocks[column]
+            colour = ORANGE if column == selection.winner else BLUE
+            axes.plot(*point, "o", color=colour, mec="white", ms=14, zorder=layer)
+            axes.text(*point, block, ha="center", va="center", size=7.5, c="white", zorder=layer)
+        axes.set(title=rule, xlabel="Score Q", xmargin=0.1, ymargin=0.1)
     panels[0].set_ylabel("IoU gain over SAM (points)")
     return figure
 
 
 def reference_size(
-    data: str, found: Sequence[AtSize], block: int, published: Mapping[str, Mapping[str, str]]
+    data: str,
+    sizes: Sequence[int],
+    gaps: Sequence[float],
+    rates: Sequence[float],
+    published: Mapping[str, Mapping[str, str]],
 ) -> Figure:
-    """The top-two gap and the rate of `block` by size, with the paper's where they are given."""
+    """Draw the top-two gap and the rate of agreement by size, beside the `published` ones."""
     figure, panels = _panels(data, 3.1)
-    curves = {
-        "Top-two gap": [at.gap for at in found],
-        "Draws that agree (%)": [100 * at.shares[block] for at in found],
-    }
-    for axes, (name, curve) in zip(panels, curves.items()):
-        axes.plot([at.size for at in found], curve, "o-", color=BLUE, ms=4, label="Measured here")
-        if theirs := published.get(name):
-            sizes, figures = np.array(list(theirs.items()), float).T
-            axes.plot(sizes, figures, "D", color=ORANGE, mfc="none", label="Paper (B1)")
+    for axes, name, curve in zip(panels, ["Top-two gap", "Draws that agree (%)"], [gaps, rates]):
+        axes.plot(sizes, curve, "o-", color=BLUE, ms=4, label="Measured here")
+        if name in published:
+            points = np.array(list(published[name].items()), float)
+            axes.plot(*points.T, "D", color=ORANGE, mfc="none", label="Paper (B1)")
             axes.legend()
         axes.set(xlabel="Reference images", ylabel=name, ylim=(0, None))
-    panels[1].set(ylim=(0, 105), ylabel=f"Draws that select B{block} (%)")
+    panels[1].set_ylim(0, 105)
     return figure
 
 
 def constant_grid(data: str, choices: np.ndarray, block: int) -> Figure:
-    """The choice (eps, nu, lam) at each point of the grid, one panel for each lam."""
+    """Draw the block (eps, nu, lam) that each point of the grid selects, one panel for each lam."""
     figure, panels = _panels(data, 2.6, len(GRID["lam"]), sharey=True)
     for axes, lam, plane in zip(panels, GRID["lam"], np.moveaxis(choices, -1, 0)):
         colours = np.where((plane == block)[..., None], (0.78, 0.88, 0.95), (0.98, 0.82, 0.62))
@@ -96,31 +98,26 @@ def constant_grid(data: str, choices: np.ndarray, block: int) -> Figure:
     return figure
 
 
-def energy_against_iou(data: str, drops: np.ndarray, gains: np.ndarray) -> Figure:
-    """Each image's fall in energy (image,) against its gain (image, rule)."""
+def energy_against_iou(data: str, falls: np.ndarray, gains: np.ndarray) -> Figure:
+    """Draw each image's fall in energy (image,) against its gain (image, rule)."""
     figure, panels = _panels(data, 3.4, sharey=True)
-    few = len(drops) < 200
+    few = len(falls) < 200
     for axes, rule, gain in zip(panels, RULE_NAMES, gains.T):
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.axvline(0, color=GREY, linewidth=0.8)
-        axes.plot(drops, gain, "o", color=BLUE, mew=0, ms=5 if few else 3, alpha=1 if few else 0.4)
+        axes.plot(falls, gain, "o", color=BLUE, mew=0, ms=5 if few else 3, alpha=1 if few else 0.4)
         axes.set(title=rule, xlabel="Fall in terminal energy (%)")
     panels[0].set_ylabel("IoU gain over SAM (points)")
     return figure
 
 
 def example_sheet(data: str, examples: Sequence[Example]) -> Figure:
-    """One row of overlays for each example, under its name."""
+    """Draw one row of overlays for each example, under its name."""
     sheets = [comparison(example) for example in examples]
-    heights = [9 * sheet.height / sheet.width for sheet in sheets]  # inches, as is the gap
-    gap = 0.3
-    top = sum(heights) + gap * len(sheets)
-    figure = Figure(figsize=(9, top))
-    for example, sheet, height in zip(examples, sheets, heights):
-        top -= gap + height
-        axes = figure.add_axes(
-            (0, top / figure.get_figheight(), 1, height / figure.get_figheight())
-        )
+    heights = [9 * sheet.height / sheet.width for sheet in sheets]  # in inches
+    figure = Figure(figsize=(9, sum(heights) + 0.3 * len(sheets)), layout="constrained")
+    rows = figure.subplots(len(sheets), squeeze=False, height_ratios=heights)
+    for [axes], example, sheet in zip(rows, examples, sheets):
         axes.imshow(sheet, interpolation="lanczos")
         axes.set_title(f"{data}: {example.name}", loc="left", pad=2, size=8.5, color="#5b6770")
         axes.set_axis_off()

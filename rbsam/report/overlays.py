@@ -12,19 +12,19 @@ from rbsam.data.samples import Sample
 MISSED, EXTRA, OVERLAP = (0, 255, 255), (255, 0, 255), (255, 255, 255)
 OPACITY = 0.6
 PANEL = 360  # pixels along a panel's side
-CAPTION = 26
+CAPTION = 26  # pixels of height for the text above it
 THUMBNAIL, COLUMNS, MOST_THUMBNAILS = 200, 5, 100
 
 
 def overlay(grey: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """(H, W, 3) uint8: missed pixels cyan, extra ones magenta, the overlap white."""
+    """Colour grey (H, W) by two masks: (H, W, 3) uint8, missed cyan, extra magenta, both white."""
     colours = np.array([(0, 0, 0), MISSED, EXTRA, OVERLAP], np.float32)[truth + 2 * predicted]
     alpha = (truth | predicted)[..., None] * np.float32(OPACITY)
     return (grey[..., None] * (1 - alpha) + colours * alpha).round().astype(np.uint8)
 
 
 def comparison(example: Example) -> Image.Image:
-    """The image, its ground truth and each prediction, side by side, around the box."""
+    """Draw the image, its ground truth and each prediction, side by side, around the box."""
     rows, columns = _view(example)
     grey, truth = example.grey[rows, columns], example.truth[rows, columns]
     nothing = np.zeros_like(truth)
@@ -53,7 +53,7 @@ def comparison(example: Example) -> Image.Image:
 
 
 def contact_sheet(samples: Sequence[Sample]) -> Image.Image:
-    """The first images, small, each under the end of its name."""
+    """Draw the first images, small, each under the end of its name."""
     shown, side = samples[:MOST_THUMBNAILS], THUMBNAIL + CAPTION
     sheet = Image.new("L", (COLUMNS * side, math.ceil(len(shown) / COLUMNS) * side), "white")
     for index, sample in enumerate(shown):

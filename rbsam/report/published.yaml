@@ -1,36 +1,50 @@
 # The results that Dai and He (Mathematics 14(21):4080, 2026) publish for AI4Shipwrecks.
-# Nothing here was measured by rbsam. By backbone, then table, column and row of the report.
+# Nothing here was measured by rbsam. The figures are sorted by backbone, and then by the report's
+# table, column and row. † marks what the paper measured with the boxes of its Table 1.
 version: 1
 
 vit_b:
-  conclusion: >-
-    The paper selects B1, and reports gains of 5.25 points with best-score masks and 5.66 with
-    token-0.
+  name: ViT-B
+  # The report's first table: each figure, and where the paper has it.
+  key_figures:
+    Selected block: [B1, Figure 3]
+    Its score Q: [+0.1662, Section 4.2]
+    "SAM, tight boxes: best-score IoU (%)": [27.23, Table 4]
+    "RB-SAM, tight boxes: best-score IoU (%)": [32.45, Table 4]
+    Gain with tight boxes (points): [+5.22, from Table 4]
+    Gain with boxes grown 20% (points): [+4.27, from Table 4]
+    Sites at which best-score IoU rises: [17 of 25, Section 4.2 †]
+    Rank of the selected block by best-score IoU: [1 of 12, Table 8 †]
+    SonarSAM-LoRA, token-0 IoU (%): [36.63, Table 1 †]
+    Sets of 100 images that agree (%): [84.0, Table 3]
+    Settings of the constants that agree: [95 of 125, Section 4.4]
+    Time of exhaustive evaluation over time of selection: [15.7, Table 5]
+    Extra time of an inference (%): [+3.8, Section 4.6]
   notes:
     main: >-
-      Table 1, whose boxes it does not specify fully. With tight boxes, as here, it reports a
-      best-score IoU of 27.23 for SAM and 32.45 for B1. Its folds cannot be recovered exactly.
-    fold_tests: Section 4.2.
-    site_tests: Section 4.2.
+      Table 1 has 25.52 (token-0) and 26.60 (best-score) for SAM, 31.18 and 31.85 for B1, and 36.63
+      and 30.46 for SonarSAM-LoRA †. The figures that stand under ours are those for tight boxes,
+      from Table 4. The paper's folds cannot be recovered exactly.
+    fold_tests: Section 4.2 †.
+    site_tests: Section 4.2 †.
     examples: Figure 4.
     prompts: Table 4 and Section 4.4.
     selection: Figure 3 and Section 4.2.
-    score_rules: Table 2.
+    score_rules: Table 2 †.
     reference_size: Table 3 and Figure 5.
     composition: Section 4.4.
     constants: Section 4.4. There B1 is selected under 76% of the settings, and B10 under 24%.
-    score_against_iou: Section 4.2.
-    left_out: Section 4.2. There B1 is selected for all 25 sites.
-    fixed_repeats: Section 4.3.
+    score_against_iou: Section 4.2 †.
+    left_out: Section 4.2 †. There B1 is selected for all 25 sites.
+    fixed_repeats: Section 4.3 †.
     energy_by_fold: Table 6. There the energy falls by 8.64 to 12.51% in each of its own folds.
-    energy_by_image: Table 7. Its text leaves open which images its correlation covers.
+    energy_by_image: Table 7 †. Its text leaves open which images its correlation covers.
     cost: Table 5. It times an RTX 4070 Ti, with selection in fp16 and the rest in TF32.
     repeatability: Section 4.5.
   tables:
     main:
       Block: {RB-SAM: B1}
-      Token-0 IoU: {SAM: 25.52, RB-SAM: 31.18, SonarSAM-LoRA: 36.63}
-      Best-score IoU: {SAM: 26.60, RB-SAM: 31.85, SonarSAM-LoRA: 30.46}
+      Best-score IoU: {SAM: 27.23, RB-SAM: 32.45}
     fold_tests:
       Token-0: {Mean gain: +5.66, Standard deviation: 3.68}
       Best-score: {Mean gain: +5.25, Standard deviation: 4.12}
@@ -130,10 +144,22 @@ vit_b:
     repeatability:
       Identical scores: {First and second run: 60 of 60}
 
+vit_l:
+  name: ViT-L
+  key_figures:
+    Selected block: [B22, Table 8]
+    Rank of the selected block by best-score IoU: [5 of 24, Table 8 †]
+
+vit_h:
+  name: ViT-H
+  key_figures:
+    Selected block: [B1, Table 8]
+    Rank of the selected block by best-score IoU: [1 of 32, Table 8 †]
+
 # Each row here names its own backbone, so it holds for the report of any.
 all:
   notes:
-    backbones: Table 8.
+    backbones: Table 8 †.
   tables:
     backbones:
       Choice: {vit_b: B1, vit_l: B22, vit_h: B1}

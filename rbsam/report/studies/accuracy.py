@@ -12,26 +12,29 @@ DRAWS_AT_ONCE = 2**21  # bounds the bootstrap's memory
 
 
 def iou(counts: np.ndarray) -> np.ndarray:
-    """IoU in percent of counts (..., [tp, fp, fn])."""
+    """Return the IoU in percent, (...), of counts (..., [tp, fp, fn])."""
     return 100 * counts[..., 0] / counts.sum(axis=-1)
 
 
-def pool(values: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct units, ascending, and the sums of values (target, ...) over each."""
-    names, index = np.unique(units, return_inverse=True)
-    order = np.argsort(index, kind="stable")
-    return names, np.add.reduceat(values[order], np.searchsorted(index[order], range(len(names))))
+def sum_by(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Sum values (target, ...) within each fold, site or image of units (target,).
+
+    Returns:
+        (unit, ...), in the order of `np.unique(units)`.
+    """
+    order = np.argsort(units, kind="stable")
+    _, starts = np.unique(units[order], return_index=True)
+    return np.add.reduceat(values[order], starts)
 
 
 def pooled_iou(counts: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """IoU (unit, ...) of counts (target, ..., 3) pooled within each fold, site or image."""
-    return iou(pool(counts, units)[1])
+    """Return the IoU (unit, ...) of counts (target, ..., 3), summed within each unit."""
+    return iou(sum_by(counts, units))
 
 
 def gains(table: Counts, model: str, units: np.ndarray) -> np.ndarray:
-    """The model's IoU less SAM's (unit, rule), pooled within each of `units`."""
-    after, before = (pooled_iou(table.of(name), units) for name in (model, "sam"))
-    return after - before
+    """Return the model's IoU less SAM's, (unit, rule), pooled within each of units (target,)."""
+    return pooled_iou(table.of(model), units) - pooled_iou(table.of("sam"), units)
 
 
 @dataclass(frozen=True)
@@ -48,31 +51,42 @@ class Interval:
         """1 if the whole interval lies above zero, -1 if below, else 0."""
         return 0 if self.low is None or self.high is None else (self.low > 0) - (self.high < 0)
 
+    @property
+    def bounds(self) -> str:
+        """The interval without its mean, or an empty text if there is none."""
+        return "" if self.low is None else f"[{self.low:+z.2f}, {self.high:+z.2f}]"
+
     def __str__(self) -> str:
-        bounds = "" if self.low is None else f" [{self.low:+.2f}, {self.high:+.2f}]"
-        return f"{self.mean:+.2f}{bounds}"
+        return f"{self.mean:+z.2f} {self.bounds}".rstrip()
 
 
 def bootstrap(
     values: np.ndarray, unit: str, clusters: np.ndarray | None = None, seed: int = 0
 ) -> Interval:
-    """The mean of `values`, resampling whole `clusters` of them, or else each value."""
+    """Return the mean of values (n,) with its interval.
+
+    Args:
+        unit: The name of what is resampled, such as "fold".
+        clusters: (n,). If given, whole clusters of values are resampled, and not single ones.
+    """
     sums, sizes = values, np.ones(len(values))
     if clusters is not None:
-        sums, sizes = pool(np.stack([sums, sizes], axis=1), clusters)[1].T
-    n = len(sums)
-    if n < 2:
+        sums, sizes = sum_by(sums, clusters), sum_by(sizes, clusters)
+    count = len(sums)
+    if count < 2:
         return Interval(float(values.mean()), None, None, f"1 {unit}")
-    rng, step, means = np.random.default_rng(seed), max(1, DRAWS_AT_ONCE // n), []
+    rng = np.random.default_rng(seed)
+    step = max(1, DRAWS_AT_ONCE // count)
+    means = []
     for done in range(0, RESAMPLES, step):
-        drawn = rng.integers(n, size=(min(step, RESAMPLES - done), n))
+        drawn = rng.integers(count, size=(min(step, RESAMPLES - done), count))
         means.append(sums[drawn].sum(axis=1) / sizes[drawn].sum(axis=1))
     low, high = np.percentile(np.concatenate(means), [2.5, 97.5])
-    return Interval(float(values.mean()), float(low), float(high), f"{n} {unit}s")
+    return Interval(float(values.mean()), float(low), float(high), f"{count} {unit}s")
 
 
 def independent_units(table: Counts) -> tuple[str, np.ndarray]:
-    """The coarsest known unit of which there are several: sites, else groups, else images."""
+    """Return the name and the values (target,) of the coarsest unit of which there are several."""
     for name, units in (("site", table.sites), ("group", table.groups)):
         if units is not None and len(np.unique(units)) > 1:
             return name, units
@@ -80,9 +94,9 @@ def independent_units(table: Counts) -> tuple[str, np.ndarray]:
 
 
 def accuracy(table: Counts, model: str, rule: str) -> dict[str, Any]:
-    """One model's IoU in percent under one rule, every way that the data allow."""
+    """Return one model's IoU in percent under one rule, every way that the data allow."""
     counts = table.of(model)[:, RULES.index(rule)]
-    folds, by_fold = pool(counts, table.folds)
+    folds, by_fold = np.unique(table.folds), sum_by(counts, table.folds)
     result = {
         "fold_mean": float(iou(by_fold).mean()),
         "fold_std": float(iou(by_fold).std(ddof=1)) if len(folds) > 1 else None,
@@ -91,14 +105,14 @@ def accuracy(table: Counts, model: str, rule: str) -> dict[str, Any]:
         "folds": dict(zip(folds.tolist(), iou(by_fold).tolist())),
     }
     if table.sites is not None:
-        sites, by_site = pool(counts, table.sites)
+        sites, by_site = np.unique(table.sites), sum_by(counts, table.sites)
         result["site_mean"] = float(iou(by_site).mean())
         result["sites"] = dict(zip(sites.tolist(), iou(by_site).tolist()))
     return result
 
 
 def differences(table: Counts, model: str, rule: str, seed: int = 0) -> dict[str, Interval]:
-    """The paired gain over SAM, in points, for each of `accuracy`'s means."""
+    """Return the paired gain over SAM, in points, for each of `accuracy`'s means."""
 
     def by(units: np.ndarray) -> np.ndarray:
         return gains(table, model, units)[:, RULES.index(rule)]
@@ -114,7 +128,7 @@ def differences(table: Counts, model: str, rule: str, seed: int = 0) -> dict[str
 
 
 def cautions(table: Counts) -> list[str]:
-    """What the data's structure leaves out of the analysis, or makes look too certain."""
+    """Return what the data's structure leaves out of the analysis, or makes look too certain."""
     notes = []
     if independent_units(table)[0] == "image":
         notes.append(

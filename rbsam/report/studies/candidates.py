@@ -1,57 +1,62 @@
-"""What a label-free choice is worth, once the labels show how every candidate fares."""
+"""How good a label-free choice is, once the labels show how every candidate fares."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rbsam.gtee.score import Score
 from rbsam.report.studies.accuracy import pooled_iou
-from rbsam.report.studies.stability import draw_size, shares
-from rbsam.tables import Components, Counts
+from rbsam.report.studies.stability import ReferencePool
+from rbsam.tables import Counts
 
 
-def candidate_gains(table: Counts, units: np.ndarray) -> np.ndarray:
-    """IoU less SAM's (unit, block, rule), of a table of SAM and then every candidate."""
-    ious = pooled_iou(table.counts[:, :, 0], units)
-    return ious[:, 1:] - ious[:, :1]
+def candidate_gains(table: Counts) -> np.ndarray:
+    """Return the gains (candidate, rule) of a table of SAM and every candidate, over its folds."""
+    ious = pooled_iou(table.counts[:, :, 0], table.folds).mean(axis=0)
+    return ious[1:] - ious[0]
 
 
 def ranks(ious: np.ndarray) -> np.ndarray:
-    """The rank (block, rule) of ious (block, rule). 1 is best; equals share the better rank."""
+    """Return the rank of each of ious (candidate, ...). 1 is best; equals share the better rank."""
     return 1 + (ious[None] > ious[:, None]).sum(axis=1)
 
 
-def worth(ious: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """([gain, gap, top three], rule), when each block is chosen with its share of `chosen`.
+def pick_quality(ious: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Judge a way to pick a candidate.
 
-    The gain is over a random pick and the gap is to the best; top three is a rate in percent.
+    Args:
+        ious: (candidate, rule), each candidate's IoU or gain.
+        shares: (candidate,), how often each is picked.
+
+    Returns:
+        (3, rule): the mean gain over a random pick, the mean gap to the best candidate, and the
+        percentage of picks that are among the best three.
     """
-    merits = [ious - ious.mean(axis=0), ious.max(axis=0) - ious, 100 * (ranks(ious) <= 3)]
-    return chosen @ np.stack(merits)
+    over_random = ious - ious.mean(axis=0)
+    gap = ious.max(axis=0) - ious
+    top_three = 100 * (ranks(ious) <= 3)
+    return shares @ np.stack([over_random, gap, top_three])
 
 
-class LeftOut(NamedTuple):
-    """Selection without a site, scored on it. The last three hold `worth` for each site."""
+class LeftOutSites(NamedTuple):
+    """Selection without a site, scored on that site. Sites are in ascending order."""
 
-    sites: np.ndarray  # (site,)
-    blocks: np.ndarray  # (site,): the choice of the first images that remain
-    prefix: np.ndarray  # (site, 3, rule)
-    drawn: np.ndarray  # likewise, the mean over uniform sets
-    random: np.ndarray  # likewise, for a random pick
+    winners: np.ndarray  # (site,): the choice of the first images that remain
+    prefix: np.ndarray  # (site, 3, rule): the `pick_quality` of that choice
+    drawn: np.ndarray  # likewise, of uniform sets
+    random: np.ndarray  # likewise, of a random pick
 
 
-def leave_one_site_out(
-    pool: Components, table: Counts, score: Score, size: int, seed: int = 0
-) -> LeftOut:
-    """For each scored site. The pool must hold images of two sites or more."""
-    assert pool.sites is not None and table.sites is not None
-    q, rng, sites = score.image_scores(pool), np.random.default_rng(seed), np.unique(table.sites)
-    only = np.eye(q.shape[1])
-    blocks, worths = [], []
-    for site, ious in zip(sites, candidate_gains(table, table.sites)):
-        rest = q[pool.sites != site]
-        blocks.append(score.aggregate(rest[:size]).argmax())
-        drawn = shares(rest, score, draw_size(len(rest), size), rng)
-        picks = only[blocks[-1]], drawn, only.mean(axis=0)
-        worths.append([worth(ious, chosen) for chosen in picks])
-    return LeftOut(sites, np.array(blocks), *np.swapaxes(worths, 0, 1))
+def leave_one_site_out(pool: ReferencePool, table: Counts, seed: int = 0) -> LeftOutSites:
+    """Leave out each site of a table of SAM and every candidate. The pool needs two sites."""
+    assert table.sites is not None
+    rng = np.random.default_rng(seed)
+    by_site = pooled_iou(table.counts[:, 1:, 0], table.sites)  # (site, candidate, rule)
+    only = np.eye(by_site.shape[1])  # row i picks candidate i every time
+    winners, prefix, drawn, random = [], [], [], []
+    for site, ious in zip(np.unique(table.sites), by_site):
+        rest = pool.without(site)
+        winners.append(rest.scores(slice(rest.reference_size)).argmax())
+        prefix.append(pick_quality(ious, only[winners[-1]]))
+        drawn.append(pick_quality(ious, rest.shares(rest.draw_size, rng)))
+        random.append(pick_quality(ious, only.mean(axis=0)))
+    return LeftOutSites(np.array(winners), np.array(prefix), np.array(drawn), np.array(random))

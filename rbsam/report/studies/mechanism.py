@@ -2,28 +2,31 @@
 
 import numpy as np
 
-from rbsam.report.studies.accuracy import pool
+from rbsam.report.studies.accuracy import sum_by
 from rbsam.tables import Counts
-
-# Pixels on which a repeat and SAM differ: two kinds corrected, then two newly wrong.
-CHANGES = ("missed, now found", "extra, now dropped", "found, now missed", "clear, now extra")
 
 
 def energy_by(table: Counts, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct units and their terminal energy (unit, model). An image counts once."""
+    """Return the distinct units and their terminal energy (unit, model). An image counts once."""
     _, first = np.unique(table.images, return_index=True)
-    return pool(table.energy[first], units[first])
+    return np.unique(units), sum_by(table.energy[first], units[first])
 
 
-def energy_drop(table: Counts, model: str, units: np.ndarray) -> np.ndarray:
-    """By how many percent (unit,) the energy of each fold or image falls from SAM's."""
-    energy = energy_by(table, units)[1]
-    before, after = (energy[:, table.models.index(name)] for name in ("sam", model))
+def energy_fall(table: Counts, model: str, units: np.ndarray) -> np.ndarray:
+    """Return by how many percent, (unit,), the energy of each fold or image is below SAM's."""
+    _, energy = energy_by(table, units)
+    before = energy[:, table.models.index("sam")]
+    after = energy[:, table.models.index(model)]
     return 100 * (before - after) / (before + 1e-12)
 
 
 def changed_pixels(truth: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The count of each of CHANGES, between two boolean masks."""
+    """Count the pixels in which two boolean masks differ.
+
+    Returns:
+        (4,): those that were missed and are now found, extra and now dropped, found and now
+        missed, and clear and now extra. The first two are corrections.
+    """
     truth, before, after = map(np.packbits, (truth, before, after))
     added, removed = after & ~before, before & ~after
     kinds = np.stack([added & truth, removed & ~truth, removed & truth, added & ~truth])
@@ -31,9 +34,9 @@ def changed_pixels(truth: np.ndarray, before: np.ndarray, after: np.ndarray) -> 
 
 
 def split_gain(before: np.ndarray, changes: np.ndarray) -> np.ndarray:
-    """The IoU points (..., 4) that each of CHANGES adds to counts (..., 3). They sum to the gain.
+    """Return the points of IoU (..., 4) that `changed_pixels` (..., 4) add to counts (..., 3).
 
-    This is J1 - J0 = (dTP - J0 dFP) / (P + FP1), term by term.
+    This is J1 - J0 = (dTP - J0 dFP) / (P + FP1), term by term, so the four sum to the gain.
     """
     found, dropped, missed, extra = np.moveaxis(changes, -1, 0)
     union = before.sum(axis=-1)
@@ -43,14 +46,18 @@ def split_gain(before: np.ndarray, changes: np.ndarray) -> np.ndarray:
 
 
 def pick_examples(gains: np.ndarray, count: int, sites: np.ndarray) -> list[int]:
-    """Targets spread evenly from the best gain to the worst, of different sites if possible."""
+    """Return `count` targets, spread evenly from the best of gains (target,) to the worst.
+
+    The best and the worst are always taken. Each other one may move by a tenth of the ranks, to
+    show one of sites (target,) that has no example yet.
+    """
     order = np.argsort(-gains, kind="stable")
     places = np.linspace(0, len(order) - 1, min(count, len(order)))
     picked: list[int] = []
-    for place in [*places[:1], *places[:0:-1]]:  # the two extremes first
+    for place in [places[0], *reversed(places[1:])]:
         nearest = order[np.argsort(abs(np.arange(len(order)) - place), kind="stable")]
         nearest = nearest[~np.isin(nearest, picked)]
-        # The extremes stand as they are; the rest stay within a tenth of their place.
-        close = nearest[: 1 if len(picked) < 2 else 1 + len(order) // 5]
-        picked.append(int(close[np.isin(sites[close], sites[picked]).argmin()]))
-    return sorted(picked, key=lambda index: -gains[index])
+        allowed = nearest[: 1 if len(picked) < 2 else 1 + len(order) // 5]
+        is_shown = np.isin(sites[allowed], sites[picked])
+        picked.append(int(allowed[is_shown.argmin()]))
+    return sorted(picked, key=lambda target: -gains[target])

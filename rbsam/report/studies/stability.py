@@ -1,13 +1,17 @@
-"""How the choice of block depends on the reference images, the score's rule and its constants."""
+"""How the choice of block depends on the reference images, the score's rule and its constants.
 
-from dataclasses import replace
+A winner is a column of the components table; `Components.blocks` gives its block.
+"""
+
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rbsam.data.reference import draw_sets
-from rbsam.gtee.score import SCORE_RULES, Score
+from rbsam.data.structure import most_structured
+from rbsam.gtee.score import ABLATIONS, Score
 from rbsam.tables import Components
 
 DRAWS = 500
@@ -20,55 +24,88 @@ GRID = {
 }
 
 
-def choice(table: Components, score: Score) -> int:
-    """The block that all of the table's images select."""
+def winner(table: Components, score: Score) -> int:
+    """Return the column that all of the table's images select."""
     return int(score.aggregate(score.image_scores(table)).argmax())
 
 
-def score_rules(table: Components, score: Score) -> dict[str, int]:
-    """The choice of each of the five rules, with the constants of `score`."""
-    return {rule: choice(table, replace(score, rule=rule)) for rule in SCORE_RULES}
+def score_rules(score: Score) -> list[Score]:
+    """Return the paper's five rules with the constants of `score`, then `score` if it is new."""
+    rules = [rule(score.eps, score.nu, score.lam) for rule in (Score, *ABLATIONS)]
+    return rules if score in rules else [*rules, score]
 
 
-def constant_grid(table: Components) -> np.ndarray:
-    """GTEE's choice (eps, nu, lam) at each point of GRID."""
-    choices = [choice(table, Score("gtee", *point)) for point in product(*GRID.values())]
-    return np.reshape(choices, [len(values) for values in GRID.values()])
+def constant_grid(table: Components, score: Score) -> np.ndarray:
+    """Return the block, (eps, nu, lam), that the rule of `score` selects at each point of GRID."""
+    blocks = []
+    for eps, nu, lam in product(*GRID.values()):
+        blocks.append(table.blocks[winner(table, replace(score, eps=eps, nu=nu, lam=lam))])
+    return np.reshape(blocks, [len(values) for values in GRID.values()])
 
 
-def draw_size(pool: int, size: int) -> int:
-    """`size`, or half the pool where every set of that size would be the whole pool."""
-    return size if size < pool else max(1, pool // 2)
+@dataclass(frozen=True)
+class ReferencePool:
+    """The scored images from which reference sets are drawn, and how a set selects its block."""
+
+    q: np.ndarray  # (image, candidate)
+    sites: np.ndarray | None  # (image,)
+    score: Score
+    reference_size: int  # of the set that the selection itself started from
+    structured: int | None = None  # only so many images of a set count: those with most structure
+    structures: np.ndarray | None = None  # (image,), where `structured` is set
+
+    def __len__(self) -> int:
+        return len(self.q)
+
+    @property
+    def draw_size(self) -> int:
+        """`reference_size`, or half the pool where every set of that size would be all of it."""
+        return self.reference_size if self.reference_size < len(self) else max(1, len(self) // 2)
+
+    def without(self, site: str) -> Self:
+        """Return the pool of the other sites' images."""
+        assert self.sites is not None
+        kept = self.sites != site
+        structures = None if self.structures is None else self.structures[kept]
+        return replace(self, q=self.q[kept], sites=self.sites[kept], structures=structures)
+
+    def scores(self, images: np.ndarray | slice) -> np.ndarray:
+        """Return Q, (candidate,), of one reference set, given as an index into the pool."""
+        q = self.q[images]
+        if self.structured and self.structures is not None:
+            q = q[most_structured(self.structures[images], self.structured)]
+        return self.score.aggregate(q)
+
+    def shares(
+        self, size: int, seed: int | np.random.Generator, stratified: bool = False
+    ) -> np.ndarray:
+        """Return the share, (candidate,), that each wins of DRAWS random sets of `size` images."""
+        sites = self.sites if stratified else None
+        sets = draw_sets(len(self), size, DRAWS, np.random.default_rng(seed), sites)
+        if self.structured:
+            winners = np.array([self.scores(images).argmax() for images in sets])
+        else:
+            winners = self.score.choices(self.q, sets)
+        return np.bincount(winners, minlength=self.q.shape[1]) / DRAWS
 
 
-def shares(
-    q: np.ndarray,
-    score: Score,
-    size: int,
-    seed: int | np.random.Generator,
-    sites: np.ndarray | None = None,
-) -> np.ndarray:
-    """The share (block,) of DRAWS sets that each block wins; stratified, given `sites`."""
-    sets = draw_sets(len(q), size, DRAWS, np.random.default_rng(seed), sites)
-    return np.bincount(score.choices(q, sets), minlength=q.shape[1]) / DRAWS
-
-
-class AtSize(NamedTuple):
-    """The pool's first `size` images, and uniform sets of as many."""
+class SizeResult(NamedTuple):
+    """The choice of the pool's first `size` images, and of uniform sets of as many."""
 
     size: int
-    block: int
+    winner: int
     gap: float  # between the two highest Q
-    shares: np.ndarray  # (block,)
+    shares: np.ndarray  # (candidate,)
 
 
-def reference_sizes(pool: Components, score: Score, seed: int = 0) -> list[AtSize]:
-    """The paper's sizes as far as the pool reaches, then the whole pool."""
-    q, found = score.image_scores(pool), []
-    sizes = SIZES if len(q) >= 100 else SMALL_SIZES + SIZES
-    for size in [*(size for size in sizes if size < len(q)), len(q)]:
-        scores = score.aggregate(q[:size])
-        block, gap = int(scores.argmax()), float(np.ptp(np.sort(scores)[-2:]))
-        won = shares(q, score, size, seed) if size < len(q) else np.eye(len(scores))[block]
-        found.append(AtSize(size, block, gap, won))
-    return found
+def reference_sizes(pool: ReferencePool, seed: int = 0) -> list[SizeResult]:
+    """Return the result at each of the paper's sizes that the pool exceeds, then at its own."""
+    usual = SIZES if len(pool) >= 100 else SMALL_SIZES + SIZES
+    sizes = [size for size in usual if size < len(pool)]
+    results = []
+    for size in [*sizes, len(pool)]:
+        Q = pool.scores(slice(size))
+        gap = float(np.ptp(np.sort(Q)[-2:]))
+        shares = pool.shares(size, seed) if size < len(pool) else np.eye(len(Q))[Q.argmax()]
+        results.append(SizeResult(size, int(Q.argmax()), gap, shares))
+    return results

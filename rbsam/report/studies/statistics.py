@@ -16,7 +16,7 @@ class PairedTest:
 
     gains: np.ndarray  # (unit,)
     interval: Interval
-    sd: float
+    sd: float  # the sample standard deviation
     p_swap: float
     p_sign: float
 
@@ -27,13 +27,14 @@ class PairedTest:
 
 
 def paired_test(gains: np.ndarray, unit: str, seed: int = 0) -> PairedTest:
-    """Mean, sample sd, bootstrap interval and two-sided tests of two or more gains."""
-    interval, sd = bootstrap(gains, unit, seed=seed), float(gains.std(ddof=1))
+    """Test two or more gains (unit,), where `unit` names what they belong to, such as "fold"."""
+    interval = bootstrap(gains, unit, seed=seed)
+    sd = float(gains.std(ddof=1))
     return PairedTest(gains, interval, sd, swap_test(gains, seed), sign_test(gains))
 
 
 def swap_test(gains: np.ndarray, seed: int = 0) -> float:
-    """The share of sign flips of `gains` whose sum is at least as far from zero as theirs."""
+    """Return the share of sign flips of `gains` whose sum is no nearer to zero than theirs."""
     if len(gains) > MOST_EXACT:
         from scipy.stats import permutation_test
 
@@ -54,7 +55,7 @@ def _signed_sums(values: np.ndarray) -> np.ndarray:
 
 
 def sign_test(gains: np.ndarray) -> float:
-    """The two-sided p of as lopsided a count of gains and losses. Ties take no part."""
+    """Return the two-sided p of as lopsided a count of gains and losses. Ties take no part."""
     from scipy.stats import binomtest
 
     decided = int(np.count_nonzero(gains))
@@ -62,7 +63,9 @@ def sign_test(gains: np.ndarray) -> float:
 
 
 def spearman(x: np.ndarray, y: np.ndarray) -> float | None:
-    """The rank correlation; None if either side never varies."""
+    """Return the rank correlation, or None unless both sides hold two different values."""
     from scipy.stats import spearmanr
 
-    return float(spearmanr(x, y).statistic) if np.ptp(x) and np.ptp(y) else None
+    if len(np.unique(x)) < 2 or len(np.unique(y)) < 2:
+        return None
+    return float(spearmanr(x, y).statistic)
