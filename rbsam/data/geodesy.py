@@ -9,6 +9,7 @@ from rbsam.errors import UserError
 
 WGS84 = pyproj.CRS("EPSG:4326")
 ELLIPSOID = pyproj.Geod(ellps="WGS84")
+POLAR_ZONE = 61  # EPSG numbers the polar grids after the 60 UTM zones
 
 
 def parse_crs(text: object, origin: str) -> pyproj.CRS:
@@ -22,6 +23,13 @@ def parse_crs(text: object, origin: str) -> pyproj.CRS:
     return crs
 
 
+def utm_crs(lonlat: np.ndarray) -> pyproj.CRS:
+    """The UTM zone, on WGS 84, of the middle of (N, 2) points; near a pole, the polar grid."""
+    longitude, latitude = np.quantile(lonlat, 0.5, axis=0, method="lower")
+    zone = int((longitude + 180) % 360 // 6) + 1 if -80 <= latitude <= 84 else POLAR_ZONE
+    return pyproj.CRS.from_epsg((32600 if latitude >= 0 else 32700) + zone)
+
+
 def reproject(points: np.ndarray, source: pyproj.CRS, target: pyproj.CRS) -> np.ndarray:
     """(N, 2) points of the `source` CRS in the `target` CRS; infinite where that does not reach."""
     return np.column_stack(_transformer(source, target).transform(*points.T.tolist()))
@@ -30,6 +38,12 @@ def reproject(points: np.ndarray, source: pyproj.CRS, target: pyproj.CRS) -> np.
 @lru_cache(maxsize=1024)
 def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+def unwrap(lonlat: np.ndarray, longitude: float | np.ndarray) -> np.ndarray:
+    """(N, 2) points within 180 degrees of a longitude, so that the antimeridian cuts no shape."""
+    turns = np.round((lonlat[:, :1] - longitude) / 360)
+    return lonlat - turns * (360, 0)
 
 
 def to_metres(lonlat: np.ndarray, origin: np.ndarray) -> np.ndarray:

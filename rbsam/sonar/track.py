@@ -49,7 +49,7 @@ class Track:
         It is placed at its slant range from the track.
         """
         ranges = self.range_of(pixels)
-        is_in_water = np.abs(ranges) < self._at(self._height, pixels)
+        is_in_water = np.abs(ranges) < self._at(self.height, pixels)
         if is_in_water.any() and self.share_in_water(pixels) > MOSTLY_IN_WATER:
             return self._abeam(pixels, ranges)
         return self.to_seabed(pixels)
@@ -81,7 +81,7 @@ class Track:
         if abs(middle) > np.ptp(across) / 6:
             across = np.where(side == np.sign(middle), across, 0)
             side = np.sign(middle)
-        recorded_range = np.hypot(across, self._height[pings]) - self.first_range[pings]
+        recorded_range = np.hypot(across, self.height[pings]) - self.first_range[pings]
         columns = self.side_width + side * recorded_range.clip(0) / self.spacing
         return np.column_stack([columns, pings + 0.5 + along / self.navigation.step[pings]])
 
@@ -94,7 +94,7 @@ class Track:
         inside = probes[shapely.contains_xy(hull, probes)]
         if not len(inside):
             inside = pixels
-        return float(np.mean(np.abs(self.range_of(inside)) < self._at(self._height, inside)))
+        return float(np.mean(np.abs(self.range_of(inside)) < self._at(self.height, inside)))
 
     def has_doubtful_navigation(self, pixels: np.ndarray) -> bool:
         """Whether the pings under (P, 2) pixel positions lack fixes, or cross in a turn."""
@@ -111,7 +111,7 @@ class Track:
         return bool(is_crossing.mean() > FLAGGED_CROSSING)
 
     @cached_property
-    def _height(self) -> np.ndarray:
+    def height(self) -> np.ndarray:
         """(N,) the altitude for which slant range is corrected."""
         if self.is_ground_range:
             return np.zeros(len(self.altitude))
@@ -141,7 +141,7 @@ class Track:
 
     def _ground_range(self, pixels: np.ndarray) -> np.ndarray:
         ranges = self.range_of(pixels)
-        squared = ranges**2 - self._at(self._height, pixels) ** 2
+        squared = ranges**2 - self._at(self.height, pixels) ** 2
         return np.copysign(np.sqrt(np.maximum(squared, (MIN_SPREAD * ranges) ** 2)), ranges)
 
     def _abeam(self, pixels: np.ndarray, across: np.ndarray) -> np.ndarray:

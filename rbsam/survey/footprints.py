@@ -1,25 +1,89 @@
-"""Finds the inputs that show each of many shapes on the map, without trying every pair."""
+"""The ground that each input shows, and which inputs show each of many shapes on the map."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyproj
 import shapely
 
 from rbsam.data.boxes.annotation import Annotation
-from rbsam.data.geodesy import ELLIPSOID, WGS84, direction, from_metres, reproject
+from rbsam.data.geodesy import ELLIPSOID, WGS84, direction, from_metres, reproject, unwrap
 from rbsam.data.source import Source
+from rbsam.sonar.line import SonarLine
+from rbsam.sonar.swath import swaths_of, unbroken_runs
+from rbsam.survey.input_files import all_files
 
 CIRCLE = direction(np.arange(0, 360, 15))  # (24, 2), of radius 1
-# A footprint is the ground that an input shows. It is held as strips, so that it follows a bend.
+# To find the shapes near an input, its ground is taken as a few strips, which follow a bend.
 STRIPS, ROWS_PER_STRIP, COLUMNS = 32, 32, 5
 SLACK = 0.05  # of an input's width: the room around a strip, for rows that swing between samples
+TOLERANCE = 0.1  # metres by which a line's track and coverage are simplified
+LONGEST_EDGE = 200  # metres: a longer edge would bend in another CRS
+EDGES_PER_SIDE = 16  # of a picture's rectangle, for the same reason
+
+
+class Footprint(NamedTuple):
+    """Where an input lies, in WGS 84. On the antimeridian it stays whole, and passes 180 degrees.
+
+    Attributes:
+        track: The path of the sonar, with a part for each run between pauses of the recording.
+            It is empty for a picture.
+        coverage: The seabed that a line has heard, or the whole rectangle of a picture.
+    """
+
+    track: shapely.MultiLineString
+    coverage: shapely.MultiPolygon
 
 
 def is_on_map(source: Source) -> bool:
     """Whether an input's pixels have positions on the Earth."""
     return source.placement is not None and source.placement.crs is not None
+
+
+def footprint_of(source: Source) -> Footprint | None:
+    """An input's track and coverage, or None if it is not on the map. No echoes are read."""
+    if not is_on_map(source):
+        return None
+    placement = source.placement
+    assert placement is not None
+    if isinstance(source, SonarLine):
+        track, coverage = _line_on_its_plane(source)
+    else:
+        windows = [file.window for file in all_files(source)]
+        tiles = [shapely.box(x, y, x + width, y + height) for y, x, height, width in windows]
+        in_pixels = shapely.union_all(tiles).segmentize(max(source.shape) / EDGES_PER_SIDE)
+        track, coverage = (
+            shapely.MultiLineString(),
+            shapely.transform(in_pixels, placement.to_ground),
+        )
+
+    def in_degrees(points: np.ndarray) -> np.ndarray:
+        lonlat = reproject(points, placement.crs, WGS84)
+        return unwrap(lonlat, lonlat[:1, 0])
+
+    with np.errstate(invalid="ignore"):  # points beyond a projection's reach are infinite
+        track, coverage = shapely.transform([track, coverage], in_degrees)
+    if coverage.is_empty or not np.isfinite(shapely.get_coordinates(coverage)).all():
+        return None
+    coverage = shapely.make_valid(coverage, method="structure", keep_collapsed=False)
+    return Footprint(
+        track, shapely.multipolygons(shapely.get_parts(shapely.orient_polygons(coverage)))
+    )
+
+
+def _line_on_its_plane(line: SonarLine) -> tuple[shapely.MultiLineString, shapely.Geometry]:
+    """A line's track and coverage, in the metres of its placement."""
+    placement = line.placement
+    assert placement is not None
+    position = placement.navigation.position
+    track = shapely.MultiLineString([position[run] for run in unbroken_runs(placement)])
+    patches = [patch for swath in swaths_of(line.pings, placement) for patch in swath.patches()]
+    coverage = shapely.union_all([patch for patch in patches if patch.area > 0])
+    parts = shapely.get_parts(track.simplify(TOLERANCE).segmentize(LONGEST_EDGE))
+    coverage = coverage.simplify(TOLERANCE).segmentize(LONGEST_EDGE)
+    return shapely.MultiLineString(list(parts)), coverage
 
 
 def locate_on_map(
@@ -80,7 +144,7 @@ def _reproject_all(
 def _nearby_shapes(
     sources: Sequence[Source], in_degrees: Sequence[np.ndarray]
 ) -> Iterator[tuple[Source, np.ndarray]]:
-    """Each input, with the numbers of the shapes that touch its footprint or nearly do."""
+    """Each input, with the numbers of the shapes that touch its strips or nearly do."""
     on_earth = np.flatnonzero([(np.abs(shape) <= (720, 90)).all() for shape in in_degrees])
     if not len(on_earth):
         return
@@ -90,7 +154,7 @@ def _nearby_shapes(
     points = _from_above(np.concatenate(shapes), centre)
     tree = shapely.STRtree(shapely.convex_hull(shapely.multipoints(points, indices=owners)))
     for source in sources:
-        strips = _footprint(source)
+        strips = _strips(source)
         if not np.isfinite(strips).all():  # a part of it lies beyond its projection's reach
             yield source, on_earth
             continue
@@ -101,7 +165,7 @@ def _nearby_shapes(
         yield source, on_earth[np.unique(hits)]
 
 
-def _footprint(source: Source) -> np.ndarray:
+def _strips(source: Source) -> np.ndarray:
     """(STRIPS, ROWS_PER_STRIP, COLUMNS, 2) longitudes and latitudes of a grid over an input."""
     assert source.placement is not None
     height, width = source.shape
