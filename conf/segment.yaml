@@ -18,6 +18,7 @@ boxes: null  # or CSV, COCO, YOLO, VOC, GeoJSON, GeoPackage, KML and more; or a 
 boxes_crs: null  # a map CRS, with x the longitude or easting; or pixels, for shapes drawn in QGIS
 point_size: 30  # metres: the side of the box around a point contact
 min_score: 0.25  # a detector's boxes that score less are left out
+output_crs: null  # the CRS of eastings and northings, such as EPSG:27700; null is the UTM zone
 
 # Masks are fused from the views of +experiment=best. Any of these four asks for the paper's
 # single pass instead:

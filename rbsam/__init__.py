@@ -8,10 +8,12 @@ from rbsam.errors import UserError
 from rbsam.gtee.score import Score
 
 if TYPE_CHECKING:
+    from rbsam.survey.contacts import Contact
     from rbsam.survey.survey import IncompleteError, Survey
     from rbsam.survey.targets import Target
 
 __all__ = [
+    "Contact",
     "IncompleteError",
     "Score",
     "Survey",
@@ -24,6 +26,7 @@ __all__ = [
 
 # These load GDAL, which is slow to import, so each is imported at its first use.
 _LAZY = {
+    "Contact": "rbsam.survey.contacts",
     "IncompleteError": "rbsam.survey.survey",
     "Survey": "rbsam.survey.survey",
     "Target": "rbsam.survey.targets",

@@ -59,6 +59,15 @@ def from_metres(metres: np.ndarray, origin: np.ndarray) -> np.ndarray:
     return np.column_stack(ends[:2])
 
 
+def on_globe(lonlat: np.ndarray) -> np.ndarray:
+    """(N, 3) metres from the Earth's centre, in which nearness knows no zone, seam or pole."""
+    longitude, latitude = np.radians(lonlat).T
+    radius = ELLIPSOID.a / np.sqrt(1 - ELLIPSOID.es * np.sin(latitude) ** 2)
+    from_axis = radius * np.cos(latitude)
+    north = radius * (1 - ELLIPSOID.es) * np.sin(latitude)
+    return np.column_stack([from_axis * np.cos(longitude), from_axis * np.sin(longitude), north])
+
+
 def direction(degrees: np.ndarray) -> np.ndarray:
     """(..., 2) unit vectors, east and north, for bearings, which run clockwise from north."""
     return np.stack([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))], axis=-1)

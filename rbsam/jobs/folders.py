@@ -25,6 +25,7 @@ OUTPUTS = {
     "report": ("report.json", "report.html", "report.md", "figures", "tables"),
     "segment": (
         *("segment.json", "targets.csv", "outlines.geojson", "outlines.gpkg"),
+        *("outlines.kml", "contacts.csv", "contacts.html", "targets.jsonl"),
         *("masks", "overlays", *SELECTION),
     ),
     "dashboards": ("dashboards.csv",),

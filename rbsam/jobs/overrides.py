@@ -15,7 +15,7 @@ PATH_KEYS = {
     *("input", "boxes"),
 }
 TEXT_KEYS = {
-    *("data.pattern", "input_crs", "boxes_crs", "project", "entity"),
+    *("data.pattern", "input_crs", "boxes_crs", "output_crs", "project", "entity"),
     *("logger.project", "logger.entity", "logger.group", "logger.study"),
 }
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}

@@ -34,7 +34,17 @@ if TYPE_CHECKING:
     from rbsam.outline.predictor import Predictor
 
 SHOWN = (
-    *("image", "target", "name", "longitude", "latitude", "length_m", "width_m", "area_m2"),
+    *(
+        "image",
+        "target",
+        "contact",
+        "name",
+        "longitude",
+        "latitude",
+        "length_m",
+        "width_m",
+        "area_m2",
+    ),
     *("heading_deg", "length_px", "width_px", "area_px", "quality", "score", "flags"),
 )
 ROWS_SHOWN = 30
@@ -62,6 +72,7 @@ def run(run: Run) -> Result:
         band=cfg.band,
         polarity=cfg.polarity,
         xtf=cfg.xtf,
+        output_crs=cfg.output_crs,
     ) as survey:
         plan = _place_boxes(survey, cfg)
         if plan.failures and not plan.boxes:

@@ -1,4 +1,4 @@
-"""Targets as rows, and the rows as CSV, GeoJSON and GeoPackage."""
+"""Targets as rows, and the rows as CSV, GeoJSON, GeoPackage and KML."""
 
 import io
 import json
@@ -11,11 +11,14 @@ import pyogrio.raw
 import shapely
 
 from rbsam.data.csvfile import write_csv
-from rbsam.survey.targets import DECIMALS, EDGES, Target
+from rbsam.survey.contacts import CONTACT_COLUMNS, Contact
+from rbsam.survey.kml import write_kml
+from rbsam.survey.targets import DECIMALS, EDGES, SIGHTING_COLUMNS, Target
 from rbsam.writing import write_bytes, write_text
 
 FORMAT_VERSION = 2  # of a result folder, and of each table in it
 CSV, GEOJSON, GEOPACKAGE = "targets.csv", "outlines.geojson", "outlines.gpkg"
+KML, CONTACTS = "outlines.kml", "contacts.csv"
 
 # rbsam's own columns, in order, with their types.
 OWN_COLUMNS: dict[str, type] = {
@@ -24,6 +27,7 @@ OWN_COLUMNS: dict[str, type] = {
     "name": str,
     **dict.fromkeys((*DECIMALS, *EDGES, "score"), float),
     "flags": str,
+    **SIGHTING_COLUMNS,
 }
 PIXEL_OUTLINE = "pixel_outline"
 # GeoPackage keeps a feature's number and shape under the first two, and GeoPandas uses the third.
@@ -41,7 +45,7 @@ def free_headers(user_columns: Iterable[dict[str, Any]]) -> dict[str, str]:
     given: dict[str, Any] = {}
     for columns in user_columns:
         given |= columns
-    taken = {"", *OWN_COLUMNS, *RESERVED}
+    taken = {"", *OWN_COLUMNS, *CONTACT_COLUMNS, *RESERVED}
     headers = {}
     for header in given:  # those that are free come first, so that no renamed one displaces them
         if header.casefold() not in taken:
@@ -57,18 +61,26 @@ def free_headers(user_columns: Iterable[dict[str, Any]]) -> dict[str, str]:
     return {header: headers[header] for header in given}
 
 
-def as_row(target: Target, headers: dict[str, str]) -> Row:
-    """A target as the tables show it: `OWN_COLUMNS`, then the user's under their `free_headers`."""
-    return target.fields | {free: target.columns.get(given) for given, free in headers.items()}
+def as_row(item: Target | Contact, headers: dict[str, str]) -> Row:
+    """A row as the tables show it: rbsam's columns, then the user's under their `free_headers`."""
+    columns = item.columns
+    return item.fields | {free: columns.get(given) for given, free in headers.items()}
+
+
+def write_contacts(folder: Path, contacts: Sequence[Contact], headers: dict[str, str]) -> None:
+    """Write contacts.csv."""
+    rows = [list(as_row(contact, headers).values()) for contact in contacts]
+    write_csv(folder / CONTACTS, [*CONTACT_COLUMNS, *headers.values()], rows)
 
 
 def write_tables(folder: Path, targets: Sequence[Target], headers: dict[str, str]) -> None:
-    """Write the same targets as CSV, GeoJSON and GeoPackage.
+    """Write the same targets as CSV, KML, GeoJSON and GeoPackage.
 
     A target that is not on the map has no geometry; its `pixel_outline` holds it as WKT instead.
     """
     rows = [as_row(target, headers) for target in targets]
     write_csv(folder / CSV, [*OWN_COLUMNS, *headers.values()], [list(row.values()) for row in rows])
+    write_kml(folder / KML, targets, rows, FORMAT_VERSION)
     for row, target in zip(rows, targets):
         needs_pixels = target.on_map is None and target.box is not None
         row[PIXEL_OUTLINE] = shapely.to_wkt(target.in_pixels, 2) if needs_pixels else None

@@ -41,6 +41,11 @@ class InputFiles:
             self._opened[ARRAY] = _open_array(given, options)
         self.paths = {self._name(path): path for path in paths}
 
+    @property
+    def opened_paths(self) -> set[Path]:
+        """The paths of the inputs that have been opened so far."""
+        return set(self._opened)
+
     def open(self, wanted: Collection[Path]) -> tuple[dict[Path, InputFile], list[str]]:
         """The wanted files that can be read, in order, and a message for each that cannot."""
         paths, wanted = list(self.paths.values()), set(wanted)

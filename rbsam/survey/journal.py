@@ -1,4 +1,4 @@
-"""The journal of an unfinished run: one line of JSON for each finished target."""
+"""Targets kept whole, as one line of JSON each: the journal of a run, and its final list."""
 
 import json
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ import shapely
 from rbsam.survey.targets import Target
 from rbsam.writing import append_text, write_text
 
-JOURNAL = "unfinished.jsonl"
+JOURNAL, WHOLE_TARGETS = "unfinished.jsonl", "targets.jsonl"
 
 
 def write_journal(path: Path, targets: Iterable[Target]) -> None:
@@ -32,7 +32,8 @@ def read_journal(path: Path) -> list[Target]:
         except ValueError:
             continue
         values.update(
-            box=np.array(values["box"]),
+            box=values["box"] and np.array(values["box"]),
+            given_at=values["given_at"] and tuple(values["given_at"]),
             flags=tuple(values["flags"]),
             image_shape=tuple(values["image_shape"]),
             in_pixels=shapely.from_wkb(values["in_pixels"]),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyproj
 from PIL import Image
 
 from rbsam.data.csvfile import csv_lines, write_csv
@@ -16,15 +17,28 @@ from rbsam.data.source import Source
 from rbsam.errors import UserError
 from rbsam.outline.window import window_of
 from rbsam.survey import exports
+from rbsam.survey.contact_report.page import PAGE, write_contact_report
+from rbsam.survey.contacts import group_by_contact
+from rbsam.survey.eastings import with_eastings
 from rbsam.survey.input_files import InputFiles, all_files, output_names
-from rbsam.survey.journal import JOURNAL, append_to_journal, read_journal, write_journal
+from rbsam.survey.journal import (
+    JOURNAL,
+    WHOLE_TARGETS,
+    append_to_journal,
+    read_journal,
+    write_journal,
+)
+from rbsam.survey.merging import number_contacts
 from rbsam.survey.outputs import mask_suffix, write_mask
 from rbsam.survey.targets import Target
 from rbsam.writing import append_text, remove_scratch_files, write_json
 
 RECORD = "segment.json"
 MASKS, OVERLAYS = "masks", "overlays"
-CONTENTS = (RECORD, JOURNAL, exports.CSV, exports.GEOJSON, exports.GEOPACKAGE, MASKS, OVERLAYS)
+CONTENTS = (
+    *(RECORD, JOURNAL, exports.CSV, exports.GEOJSON, exports.GEOPACKAGE, exports.KML),
+    *(exports.CONTACTS, PAGE, WHOLE_TARGETS, MASKS, OVERLAYS),
+)
 
 
 def refuse_taken(folder: Path, names: Iterable[str] = CONTENTS) -> None:
@@ -52,7 +66,8 @@ class ResultFolder(AbstractContextManager):
     """The outputs of one run. `Survey.open_results` makes one.
 
     `add` puts a target's overlay, its journal line and its row of targets.csv on disk at once. The
-    end of the `with` block, however it comes, writes the masks that are due and all three tables.
+    end of the `with` block, however it comes, writes the masks that are due, merges the sightings
+    into contacts, and writes every table and the contact report.
     The journal is deleted only when every box has its result. A new run that a `UserError` ends
     before its first target leaves nothing behind.
 
@@ -68,6 +83,8 @@ class ResultFolder(AbstractContextManager):
         sources: Iterable[Source],
         headers: dict[str, str],
         uncovered: list[Target],
+        output_crs: pyproj.CRS | None = None,
+        merges: bool = True,
     ) -> None:
         """Nothing is written before `start` or `resume`.
 
@@ -77,11 +94,14 @@ class ResultFolder(AbstractContextManager):
             sources: Those that targets will lie on.
             headers: The output header of each of the user's columns.
             uncovered: The rows of contacts that no input holds.
+            output_crs: That of eastings and northings, if not the UTM zone.
+            merges: Whether to work out the contacts. If not, each target must name its own.
         """
         self.folder, self._inputs = folder, inputs
         paths = [tile.file.path for source in sources for tile in all_files(source)]
         self._stems = output_names(paths, inputs.root)
         self._headers, self._uncovered = headers, uncovered
+        self._output_crs, self._merges = output_crs, merges
         self._is_new = False
         self.record: dict[str, Any] = {"format_version": exports.FORMAT_VERSION, "complete": False}
         self.finished: dict[tuple[str, int | None], Target] = {}
@@ -151,18 +171,26 @@ class ResultFolder(AbstractContextManager):
             for name in (JOURNAL, exports.CSV, RECORD):  # the mended command may use this folder
                 (self.folder / name).unlink()
             return
-        targets = self._targets()
+        targets = merged(self._targets(), self._inputs) if self._merges else self._targets()
+        targets = with_eastings(targets, self._output_crs)
+        contacts = group_by_contact(targets)
         exports.write_tables(self.folder, targets, self._headers)
+        exports.write_contacts(self.folder, contacts, self._headers)
+        write_journal(self.folder / WHOLE_TARGETS, targets)
         for source in list(self._unpainted):
             self.write_masks(source)
         is_complete = len(self.finished) == self.record["boxes"]
         empty = sum(target.in_pixels.is_empty for target in self.finished.values())
-        self.note(
+        self.record.update(
             complete=is_complete,
             targets=len(self.finished),
+            contacts=len(contacts),
+            merged=self._merges,
             empty=empty,
             not_covered=len(self._uncovered),
         )
+        write_contact_report(self.folder, contacts, self._inputs, self.record)
+        self.note()  # last, so that a run that is stopped before this can be resumed
         if is_complete:
             (self.folder / JOURNAL).unlink()
 
@@ -178,6 +206,13 @@ class ResultFolder(AbstractContextManager):
         write_journal(self.folder / JOURNAL, self.finished.values())
         rows = [list(exports.as_row(target, self._headers).values()) for target in self._targets()]
         write_csv(self.folder / exports.CSV, [*exports.OWN_COLUMNS, *self._headers.values()], rows)
+
+
+def merged(targets: Iterable[Target], inputs: InputFiles) -> list[Target]:
+    """The targets in table order, each with its `contact`. A mosaic's tiles count as one input."""
+    targets = in_table_order(targets)
+    sources = [inputs.file(target.image).source if target.image else None for target in targets]
+    return number_contacts(targets, sources)
 
 
 def in_table_order(targets: Iterable[Target]) -> list[Target]:

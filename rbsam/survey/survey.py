@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 from PIL import Image
 from tqdm import tqdm
@@ -19,13 +20,17 @@ from rbsam.data.images import MAX_PIXELS
 from rbsam.data.source import Source, Window
 from rbsam.errors import UserError
 from rbsam.outline import window as windows
+from rbsam.survey.contacts import Contact, as_targets, group_by_contact
 from rbsam.survey.digests import plan_digests
+from rbsam.survey.drawn import measure_drawn
+from rbsam.survey.earlier_results import read_targets
+from rbsam.survey.eastings import parse_output_crs, with_eastings
 from rbsam.survey.exports import free_headers
 from rbsam.survey.given_boxes import as_annotations
 from rbsam.survey.input_files import InputFiles, input_options
 from rbsam.survey.outputs import draw_overlay
 from rbsam.survey.plan import MIN_SCORE, POINT_SIZE, PlacedBox, Plan, make_plan
-from rbsam.survey.results import ResultFolder, in_table_order
+from rbsam.survey.results import ResultFolder, merged
 from rbsam.survey.targets import Target, measure_target, uncovered_target
 
 if TYPE_CHECKING:
@@ -70,6 +75,7 @@ class Survey(AbstractContextManager):
         band: The band of a picture that holds the echoes, from 1.
         polarity: "normal", or "inverted" for a sonar that draws echoes dark.
         xtf: The command's `xtf.` settings, such as {"layback": 50}.
+        output_crs: The CRS of eastings and northings, if not the survey's UTM zone.
     """
 
     def __init__(
@@ -81,7 +87,9 @@ class Survey(AbstractContextManager):
         band: int | None = None,
         polarity: str = "normal",
         xtf: Mapping[str, Any] | None = None,
+        output_crs: Any = None,
     ) -> None:
+        self.output_crs = parse_output_crs(output_crs)
         options = input_options(input_crs, pixel_size, band, polarity, xtf)
         self.files = InputFiles(input, options)
         self._held: Source | None = None
@@ -191,12 +199,45 @@ class Survey(AbstractContextManager):
                     progress.update()
                 if results:
                     results.write_masks(source)
-        targets = in_table_order([*finished.values(), *map(uncovered_target, plan.uncovered)])
+        targets = self._completed([*finished.values(), *map(uncovered_target, plan.uncovered)])
         if results:
             results.note(failures=list(dict.fromkeys(failures)))
         if failures:
             raise IncompleteError(failures, targets)
         return targets
+
+    def measure(
+        self, shape: shapely.Geometry | ArrayLike, like: Target | str | None = None
+    ) -> Target:
+        """The target for an outline that a person drew or edited. No model runs.
+
+        Args:
+            shape: Shapely polygons, or the (N, 2) corners x, y of one, in the input's pixels.
+            like: The target that it replaces, whose input, number, contact, name and columns it
+                keeps. For a new target, the name of its input; a lone input needs none.
+        """
+        if not isinstance(like, Target):
+            self.files.file(like)  # refuses a name that is no input's
+            like = Target(image=like or self.inputs[0])
+        home = self.files.file(like.image)
+        self._hold(home.source)
+        target = measure_drawn(shape, like, home, OVERLAY_MARGIN)
+        return with_eastings([target], self.output_crs)[0]
+
+    def contacts(self, targets: Iterable[Target], merge: bool = True) -> list[Contact]:
+        """The things on the seabed that these targets are sightings of.
+
+        Args:
+            targets: Any of this survey's targets.
+            merge: Work the contacts out anew. If false, each target stays in its `contact`.
+        """
+        return group_by_contact(self._completed(targets) if merge else targets)
+
+    def read(self, folder: PathLike) -> list[Target]:
+        """The targets that an earlier run on this survey wrote to `folder`, with contacts."""
+        targets = read_targets(user_path(folder), self.files)
+        has_contacts = all(target.contact is not None for target in targets)
+        return targets if has_contacts else self._completed(targets)
 
     def overlay(self, target: Target) -> Image.Image:
         """An RGB picture of the seabed around a target, with its outline and its box."""
@@ -206,13 +247,20 @@ class Survey(AbstractContextManager):
         shown, view = windows.view_around(self._hold(source), box, OVERLAY_MARGIN)
         return draw_overlay(on_source, shown, view)
 
-    def write(self, targets: Iterable[Target], folder: PathLike) -> None:
-        """Write the command's tables, masks and overlays for any of this survey's targets.
+    def write(
+        self, targets: Iterable[Target] | Iterable[Contact], folder: PathLike, **facts: Any
+    ) -> None:
+        """Write all the command's outputs for any of this survey's targets.
 
-        Nothing in `folder` is overwritten. Targets from several calls of `outline` may share a
-        number; the later ones then get new numbers.
+        Targets from several calls of `outline` may share a number; the later ones then get new
+        numbers.
+
+        Args:
+            targets: Targets, which are merged into contacts; or contacts, which stay as they are.
+            folder: Where the results go. Nothing in it is overwritten.
+            **facts: What segment.json should say. The report shows `notes`, a list of sentences.
         """
-        targets = list(targets)
+        targets, merges = as_targets(targets)
         on_source: dict[Source, dict[int, Target]] = defaultdict(dict)
         for target in targets:
             if target.number is not None:
@@ -221,8 +269,11 @@ class Survey(AbstractContextManager):
                 numbered[number] = replace(target, number=number)
         headers = free_headers(target.columns for target in targets)
         uncovered = [target for target in targets if target.number is None]
-        results = ResultFolder(user_path(folder), self.files, on_source, headers, uncovered)
-        results.start(boxes=len(targets) - len(uncovered), notes=[], failures=[])
+        results = ResultFolder(
+            user_path(folder), self.files, on_source, headers, uncovered, self.output_crs, merges
+        )
+        counts = {"boxes": len(targets) - len(uncovered), "notes": [], "failures": []}
+        results.start(**counts | facts)
         with results:
             for numbered in on_source.values():
                 for target in numbered.values():
@@ -242,7 +293,9 @@ class Survey(AbstractContextManager):
         annotations = [placed.annotation for boxes in plan.boxes.values() for placed in boxes]
         headers = free_headers(box.columns for box in [*annotations, *plan.uncovered])
         uncovered = [uncovered_target(annotation) for annotation in plan.uncovered]
-        results = ResultFolder(user_path(folder), self.files, plan.boxes, headers, uncovered)
+        results = ResultFolder(
+            user_path(folder), self.files, plan.boxes, headers, uncovered, self.output_crs
+        )
         digests = plan_digests(plan, self.files)
         if resume:
             results.resume(digests)
@@ -258,6 +311,10 @@ class Survey(AbstractContextManager):
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _completed(self, targets: Iterable[Target]) -> list[Target]:
+        """The targets in table order, with what depends on them all: contacts and eastings."""
+        return with_eastings(merged(targets, self.files), self.output_crs)
 
     def _hold(self, source: Source) -> Source:
         """Keep this source open in place of the last one, so that memory stays bounded."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from rbsam.data.geodesy import WGS84, bearing, from_metres, reproject, to_metres
 from rbsam.data.source import InputFile, Placement, Shape
 from rbsam.outline.window import Outline, whole_pixels
 from rbsam.survey.flags import NOT_COVERED, find_flags
+from rbsam.survey.sonar_facts import sonar_facts
 
 LONGEST_EDGE = 8  # pixels: a straight edge on a waterfall is a curve on the seabed
 SPECK = 0.05  # of the largest piece's area: a smaller piece sets no length, width or heading
@@ -27,6 +29,14 @@ DECIMALS = {
     **dict.fromkeys(("x_px", "y_px", "length_px", "width_px", "area_px", "angle_deg"), 1),
 }
 EDGES = ("x_min", "y_min", "x_max", "y_max")
+# The columns that say what was seen, when and from where, with their types.
+SIGHTING_COLUMNS: dict[str, type] = {
+    "contact": int,
+    **dict.fromkeys(("time", "side"), str),
+    **dict.fromkeys(("range_m", "altitude_m", "depth_m", "water_depth_m"), float),
+    **dict.fromkeys(("easting", "northing"), float),
+    "crs": str,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +51,8 @@ class Target:
         quality: SAM's own estimate of the mask's IoU.
         score: The detector's confidence in the box, if it came with one.
         flags: The reasons to doubt this target. `rbsam.survey.flags` lists them.
+        contact: The number of the thing on the seabed that this is a sighting of.
+        given_at: The longitude and latitude of the box's centre, if it was given on the map.
         columns: The user's own columns, by their own headers.
         in_pixels: The outline in the input's pixels; empty if nothing was found.
         on_map: The outline in WGS 84.
@@ -66,6 +78,17 @@ class Target:
     angle_deg: float | None = None
     score: float | None = None
     flags: tuple[str, ...] = ()
+    contact: int | None = None
+    time: str | None = None
+    side: str | None = None
+    range_m: float | None = None
+    altitude_m: float | None = None
+    depth_m: float | None = None
+    water_depth_m: float | None = None
+    easting: float | None = None
+    northing: float | None = None
+    crs: str | None = None
+    given_at: tuple[float, float] | None = None
     columns: dict[str, Any] = field(default_factory=dict)
     in_pixels: shapely.MultiPolygon = field(default_factory=shapely.MultiPolygon, repr=False)
     on_map: shapely.MultiPolygon | None = field(default=None, repr=False)
@@ -80,7 +103,18 @@ class Target:
             row[column] = None if value is None else round(value, decimals)
         edges = [None] * 4 if self.box is None else self.box.round(2).tolist()
         row.update(zip(EDGES, edges))
-        return row | {"score": self.score, "flags": " ".join(self.flags)}
+        row.update(score=self.score, flags=" ".join(self.flags))
+        for column in SIGHTING_COLUMNS:
+            value = getattr(self, column)
+            row[column] = round(value, 2) if isinstance(value, float) else value
+        return row
+
+    @property
+    def position(self) -> tuple[float, float] | None:
+        """The longitude and the latitude, or None if the target is not on the map."""
+        if self.longitude is None or self.latitude is None:
+            return None
+        return self.longitude, self.latitude
 
     @property
     def mask(self) -> np.ndarray:
@@ -116,7 +150,12 @@ class Extent(NamedTuple):
 
 
 def measure_target(
-    outline: Outline, annotation: Annotation, home: InputFile, image: str, number: int
+    outline: Outline,
+    annotation: Annotation,
+    home: InputFile,
+    image: str,
+    number: int,
+    drawn: shapely.MultiPolygon | None = None,
 ) -> Target:
     """The target: in pixels always, in metres given a scale, and on the map given a CRS.
 
@@ -127,14 +166,17 @@ def measure_target(
             join several files; the target's pixel positions are those of this file.
         image: That file's name.
         number: The box's number on that source.
+        drawn: A person's exact outline on that source, to measure in place of the mask's edge.
     """
     source = home.source
-    in_pixels = _trace(outline, source.shape)
+    in_pixels = _trace(outline, source.shape) if drawn is None else drawn
     measured: dict[str, Any] = {}
     if not in_pixels.is_empty:
         measured |= _measure_in_pixels(in_pixels)
         if source.placement is not None:
             measured |= _measure_on_ground(in_pixels, source.placement)
+    centre = (in_pixels or shapely.box(*outline.box)).centroid
+    measured |= sonar_facts(source, centre.x, centre.y)
     target = Target(
         image=image,
         number=number,
@@ -143,7 +185,8 @@ def measure_target(
         quality=outline.quality,
         score=annotation.score,
         flags=find_flags(outline, in_pixels, source),
-        columns=_plain_columns(annotation),
+        columns=plain_columns(annotation.columns),
+        given_at=annotation.lonlat(),
         in_pixels=in_pixels,
         image_shape=home.file.shape,
         **measured,
@@ -160,12 +203,13 @@ def uncovered_target(annotation: Annotation) -> Target:
         latitude=latitude,
         score=annotation.score,
         flags=(NOT_COVERED,),
-        columns=_plain_columns(annotation),
+        columns=plain_columns(annotation.columns),
     )
 
 
-def _plain_columns(annotation: Annotation) -> dict[str, Any]:
-    return {str(header): _as_cell(value) for header, value in annotation.columns.items()}
+def plain_columns(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's columns, with values that every format can hold."""
+    return {str(header): _as_cell(value) for header, value in columns.items()}
 
 
 def _as_cell(value: Any) -> Any:
@@ -214,7 +258,7 @@ def _measure_on_ground(in_pixels: shapely.MultiPolygon, placement: Placement) ->
         shape = shapely.transform(shape, lambda lonlat: to_metres(lonlat, origin))
     if not np.isfinite(shapely.get_coordinates(shape)).all():
         return {}
-    shape = _repair(shape)
+    shape = repair(shape)
     if shape.is_empty:  # wholly within the water column
         return {}
     extent = _extent(shape)
@@ -226,15 +270,16 @@ def _measure_on_ground(in_pixels: shapely.MultiPolygon, placement: Placement) ->
     shape = shapely.transform(shape.simplify(0.001), lambda xy: from_metres(xy, origin))
     # An outline on the antimeridian stays in one piece, on the side of its centre.
     shape = shapely.transform(shape, lambda xy: xy - np.round((xy - longitude) / 360) * (360, 0))
-    on_map = _repair(shapely.set_precision(_repair(shape), 1e-9))
+    on_map = repair(shapely.set_precision(repair(shape), 1e-9))
     position = {"longitude": longitude, "latitude": latitude, "heading_deg": extent.axis}
     return {**sizes, **position, "on_map": on_map}
 
 
-def _repair(shape: Any) -> shapely.MultiPolygon:
+def repair(shape: Any) -> shapely.MultiPolygon:
     """A valid shape, wound as GeoJSON asks. Pings cross on the inside of a turn, and fold it."""
     valid = shapely.make_valid(shape, method="structure", keep_collapsed=False)
-    return shapely.MultiPolygon(list(shapely.get_parts(shapely.orient_polygons(valid))))
+    parts = shapely.get_parts(shapely.get_parts(shapely.orient_polygons(valid)))
+    return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
 
 
 def _extent(shape: shapely.MultiPolygon) -> Extent:

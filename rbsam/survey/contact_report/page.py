@@ -1,0 +1,136 @@
+"""Gathers what the contact report shows, and writes the page."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pyproj
+from tqdm import tqdm
+
+from rbsam.data.sonar_files import is_line
+from rbsam.data.source import InputFile
+from rbsam.errors import UserError
+from rbsam.survey.contact_report import charts, snippets, wording
+from rbsam.survey.contacts import Contact
+from rbsam.survey.footprints import footprint_of
+from rbsam.survey.input_files import InputFiles
+from rbsam.survey.merging import REACH
+from rbsam.survey.targets import Target
+from rbsam.writing import write_text
+
+PAGE = "contacts.html"
+# Snippets shrink as they grow in number, so that the page can still be sent and opened.
+MOST_SNIPPETS = 3000
+ALL_PIXELS, LARGEST_SNIPPET, SMALLEST_SNIPPET = 80_000_000, 600, 200
+
+
+def write_contact_report(
+    folder: Path, contacts: Sequence[Contact], inputs: InputFiles, record: Mapping[str, Any]
+) -> None:
+    """Write contacts.html.
+
+    Args:
+        folder: Where it goes.
+        contacts: Those to show, with their eastings.
+        inputs: The survey's files, from which the snippets are read.
+        record: The run's segment.json, for its model, its notes and its failures.
+    """
+    sightings = [target for contact in contacts for target in contact.sightings]
+    files = _files_to_show(inputs, sightings)
+    sources = {file.source: name for name, file in files.items()}
+    footprints = {name: footprint_of(source) for source, name in sources.items()}
+    on_map = {name: footprint for name, footprint in footprints.items() if footprint}
+    notes = [f"{name} {note}." for name, file in files.items() for note in file.file.notes]
+    notes = list(dict.fromkeys([*_without_folders(record["notes"], inputs, record), *notes]))
+    grids = sorted({contact.fields["crs"] for contact in contacts} - {None})
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(wording=wording, charts=charts, SIDE=snippets.SIDE, REACH=REACH)
+    html = templates.get_template("page.html").render(
+        title=inputs.root.resolve().name,
+        contacts=contacts,
+        sightings=sightings,
+        input_count=len(inputs.paths),
+        times=sorted(target.time for target in sightings if target.time),
+        is_simulated=any(_is_simulated(file) for file in files.values()),
+        maps=charts.make_charts(contacts, on_map),
+        snippets=_make_snippets(contacts, inputs),
+        grids={grid: _grid_name(grid) for grid in grids},
+        notes=notes,
+        failures=_without_folders(record["failures"], inputs, record),
+        record=record,
+        version=version("rbsam"),
+    )
+    write_text(folder / PAGE, html)
+
+
+def _files_to_show(inputs: InputFiles, sightings: Sequence[Target]) -> dict[str, InputFile]:
+    """The inputs that were searched, and every line: one without contacts has a track too."""
+    wanted = {path for path in inputs.paths.values() if is_line(path)}
+    if any(target.position for target in sightings):
+        wanted = set(inputs.paths.values())
+    opened, _ = inputs.open(wanted | inputs.opened_paths)
+    return {name: opened[path] for name, path in inputs.paths.items() if path in opened}
+
+
+def _is_simulated(file: InputFile) -> bool:
+    return any("simulated" in note for note in file.file.notes)
+
+
+def _without_folders(
+    messages: Iterable[str], inputs: InputFiles, record: Mapping[str, Any]
+) -> list[str]:
+    """The messages without the folders of the user's machine, which a client need not see."""
+    folders = [inputs.root if inputs.root.is_dir() else inputs.root.parent]
+    boxes = record.get("config", {}).get("boxes")
+    if boxes:
+        folders.append(Path(boxes).expanduser().parent)
+    prefixes = sorted((f"{folder}{os.sep}" for folder in folders if folder.name), key=len)
+    shortened = []
+    for message in messages:
+        for prefix in reversed(prefixes):
+            message = message.replace(prefix, "")
+        shortened.append(message)
+    return shortened
+
+
+def _make_snippets(
+    contacts: Sequence[Contact], inputs: InputFiles
+) -> dict[Target, snippets.Snippet]:
+    """The snippets of all sightings or, where these are too many, of each contact's best first."""
+    ranked = [pair for contact in contacts for pair in enumerate(contact.sightings)]
+    shown = [target for _, target in sorted(ranked, key=lambda pair: pair[0])[:MOST_SNIPPETS]]
+    pixels = round((ALL_PIXELS / max(len(shown), 1)) ** 0.5)
+    pixels = min(max(pixels, SMALLEST_SNIPPET), LARGEST_SNIPPET)
+    on_source = defaultdict(list)
+    for target in shown:
+        on_source[inputs.file(target.image).source].append(target)
+    made = {}
+    with tqdm(total=len(shown), desc="Report", unit="snippet", disable=None, leave=False) as bar:
+        for source, targets in on_source.items():
+            with source:
+                for target in targets:
+                    window = inputs.file(target.image).window
+                    shifted = target.shifted(window.left, window.top)
+                    with suppress(UserError):  # the page says that this one has no picture
+                        made[target] = snippets.make_snippet(source, shifted, pixels)
+                    bar.update()
+    return made
+
+
+def _grid_name(grid: str) -> str:
+    crs = pyproj.CRS(grid)
+    name = f"{crs.name} ({grid})" if len(grid) < 20 or crs.name == "unknown" else crs.name
+    unit = crs.axis_info[0].unit_name
+    return name if unit == "metre" else f"{name}, in units of one {unit}"

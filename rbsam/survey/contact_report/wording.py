@@ -1,0 +1,103 @@
+"""Figures and flags in plain words, for a reader who does not know rbsam."""
+
+from typing import Any
+
+from rbsam.survey.contacts import Contact
+from rbsam.survey.targets import Target
+
+# Each flag's short name, and what it means.
+FLAGS = {
+    "cut": (
+        "Partly seen",
+        "It goes on past its box or past the edge of the data, so it is larger than stated.",
+    ),
+    "no_contrast": (
+        "Faint",
+        "It does not stand out from the seabed around it, so its outline and sizes are doubtful.",
+    ),
+    "no_target": ("Not found", "Nothing like a target was found at this place."),
+    "not_covered": ("Not covered", "The data do not cover this contact, so it was not examined."),
+    "water_column": (
+        "In the water",
+        "It lies between the sonar and the seabed, so its position on the seabed means little.",
+    ),
+    "navigation": (
+        "Navigation",
+        "The navigation is missing or doubtful here, so its position and sizes may be wrong.",
+    ),
+}
+
+Figures = list[tuple[str, str]]  # each label with its text
+
+
+def flag_words(flag: str) -> tuple[str, str]:
+    """A flag's short name, and a sentence that explains it."""
+    return FLAGS.get(flag, (flag.replace("_", " ").capitalize(), ""))
+
+
+def degrees_and_minutes(degrees: float, letters: str, decimals: int = 4) -> str:
+    """A coordinate as on a chart. `letters` is "NS" for a latitude, or "EW" for a longitude."""
+    degrees -= 360 * round(degrees / 360)
+    whole, minutes = divmod(round(abs(degrees) * 60, decimals), 60)
+    return (
+        f"{whole:.0f}° {minutes:0{decimals + 3}.{decimals}f}\N{PRIME} {letters[int(degrees < 0)]}"
+    )
+
+
+def height_text(target: Target) -> str:
+    """The height in metres for a column of a table, or nothing."""
+    return ""
+
+
+def contact_figures(contact: Contact) -> tuple[Figures, Figures]:
+    """Where a contact lies, and how large it is. What is not known is left out."""
+    row, best = contact.fields, contact.best
+    place = []
+    if contact.position:
+        longitude, latitude = contact.position
+        on_chart = degrees_and_minutes(latitude, "NS"), degrees_and_minutes(longitude, "EW")
+        place.append(("Position", ", ".join(on_chart)))
+        place.append(("In degrees", f"{latitude:.6f}, {longitude:.6f}"))
+    else:
+        place.append(("Position", "not known"))
+    if row["easting"] is not None:
+        place.append(("On the grid", f"{row['easting']:.1f} E, {row['northing']:.1f} N"))
+    place += _figure("Spread", "sightings lie within {:.1f} m of the position", row["spread_m"])
+    place += _figure("Water depth", "{:.1f} m, not reduced for tide", best.water_depth_m)
+
+    size = _figure("Size", "{}", _size(best))
+    size += _figure("Area", "{:,.1f} m²", best.area_m2)
+    size += _figure("Long axis", "{}", _axis(best.heading_deg))
+    size += _figure("Detector's score", "{:.2f}", best.score)
+    return place, size
+
+
+def sighting_figures(target: Target) -> Figures:
+    """When and from where a sighting was made, and what it measured."""
+    return [
+        *_figure("Time", "{}", target.time and target.time.replace("T", " ")),
+        *_figure("Side", "{}", target.side),
+        *_figure("Range", "{:.1f} m", target.range_m),
+        *_figure("Altitude", "{:.1f} m", target.altitude_m),
+        *_figure("Sonar depth", "{:.1f} m", target.depth_m),
+        *_figure("Size", "{}", _size(target) or "nothing was outlined"),
+    ]
+
+
+def _figure(label: str, template: str, value: Any) -> Figures:
+    return [] if value is None else [(label, template.format(value))]
+
+
+def _size(target: Target) -> str | None:
+    if target.length_m is not None:
+        return f"{target.length_m:.1f} \N{MULTIPLICATION SIGN} {target.width_m:.1f} m"
+    if target.length_px is not None:
+        return f"{target.length_px:.0f} \N{MULTIPLICATION SIGN} {target.width_px:.0f} pixels"
+    return None
+
+
+def _axis(heading: float | None) -> str | None:
+    if heading is None:
+        return None
+    whole = round(heading) % 180
+    return f"{whole:03}° / {whole + 180:03}° true"
