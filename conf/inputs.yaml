@@ -1,4 +1,4 @@
-# The survey's files and how to read them, for `segment` and `waterfall` alike.
+# The survey's files and how to read them, for every command that reads them.
 input: null  # a file, or a folder of them
 input_crs: null  # such as EPSG:32619, for world files and projected XTF navigation that lack one
 pixel_size: null  # metres, or [across,down], for pictures that are not georeferenced

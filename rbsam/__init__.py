@@ -9,6 +9,7 @@ from rbsam.gtee.score import Score
 
 if TYPE_CHECKING:
     from rbsam.survey.contacts import Contact
+    from rbsam.survey.mosaic.build import mosaic
     from rbsam.survey.survey import IncompleteError, Survey
     from rbsam.survey.targets import Target
 
@@ -20,6 +21,7 @@ __all__ = [
     "Target",
     "UserError",
     "load_predictor",
+    "mosaic",
     "segment",
     "select_block",
 ]
@@ -30,6 +32,7 @@ _LAZY = {
     "IncompleteError": "rbsam.survey.survey",
     "Survey": "rbsam.survey.survey",
     "Target": "rbsam.survey.targets",
+    "mosaic": "rbsam.survey.mosaic.build",
 }
 
 

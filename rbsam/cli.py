@@ -13,6 +13,7 @@ JOBS = {
     "report": "run the paper's studies, and write them up as one page",
     "dashboards": "create the W&B dashboards",
     "segment": "turn boxes on survey files into mapped outlines",
+    "mosaic": "draw XTF lines on one map, with their tracks",
     "waterfall": "draw an XTF line, to put boxes on",
 }
 HOW_TO_GO_ON = "Finished measurements are kept: give the same command again to go on."

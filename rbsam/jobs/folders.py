@@ -28,6 +28,7 @@ OUTPUTS = {
         *("outlines.kml", "contacts.csv", "contacts.html", "targets.jsonl"),
         *("masks", "overlays", *SELECTION),
     ),
+    "mosaic": ("mosaic.tif", "tracks.gpkg"),
     "dashboards": ("dashboards.csv",),
 }
 UNFINISHED = ".hydra/unfinished"  # holds a digest of the settings, until the run has finished

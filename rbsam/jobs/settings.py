@@ -132,6 +132,7 @@ SETTINGS = {
     "point_size": number(0.1, 10_000),
     "min_score": number(0, 1),
     "margin": MARGIN.or_else(None),
+    "resolution": Allowed(POSITIVE.allows, "a number of metres above 0").or_else(None),
     "xtf.heading": one_of("sensor", "course"),
     "xtf.declination": number(-180, 180),
     "xtf.layback": number(-10_000, 10_000).or_else(None),

@@ -70,10 +70,13 @@ class SonarLine(Source):
             distances = np.abs(from_nadir[columns])
             for start in range(0, len(rows), batch):
                 pings = rows[start : start + batch]
-                echoes = self.grid.read(pings, side, distances)
-                tones = self._gains[side].to_grey(echoes, distances, self._bottom[pings])
-                grey[start : start + batch, columns] = tones
+                grey[start : start + batch, columns] = self.read_side(pings, side, distances)
         return grey
+
+    def read_side(self, pings: np.ndarray, side: int, distances: np.ndarray) -> np.ndarray:
+        """(R, D) uint8 grey of one side, in (R,) pings at (D,) columns from the nadir."""
+        echoes = self.grid.read(pings, side, distances)
+        return self._gains[side].to_grey(echoes, distances, self._bottom[pings])
 
     def stretch(self, row: float) -> float:
         """The factor for the rows around this one that brings pixels within `max_aspect`."""

@@ -14,7 +14,8 @@ from rbsam.sonar.track import Track
 # The recording has paused where two pings lie further apart than both of these.
 PAUSE_METRES, PAUSE_STEPS = 2.0, 5
 STRAY_PINGS = 2  # so many in a row may lack a side, or have another range, without a notch
-PATCH_LENGTH = 0.25  # of the range: an outline is made of convex patches that are so long
+# An outline is made of convex patches. Each ends after this share of the range, or so many degrees.
+PATCH_LENGTH, PATCH_TURN = 0.5, 1.5
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,12 @@ class Swath:
     def patches(self) -> list[shapely.Geometry]:
         """Convex shapes that together cover the swath, also where pings cross in a turn."""
         ends = np.stack([self.points_at(self.near), self.points_at(self.far)], axis=1)  # (N, 2, 2)
+        heading = self.track.navigation.heading
+        turned = np.abs(np.diff(heading, prepend=heading[0])).cumsum() / PATCH_TURN
         patches = []
         for run in unbroken_runs(self.track):
-            patch_numbers = distance_swept(ends[run]) // (PATCH_LENGTH * self.reach)
+            swept = distance_swept(ends[run]) / (PATCH_LENGTH * self.reach)
+            patch_numbers = np.floor(swept + turned[run])
             for rows in split_at_jumps(np.diff(patch_numbers) > 0):
                 pings = run[rows[0] : rows[-1] + 2]  # with the first ping of the next patch
                 patches.append(shapely.linestrings(ends[pings].reshape(-1, 2)).convex_hull)

@@ -39,7 +39,7 @@ class InputFiles:
         else:
             self.root, paths = ARRAY, [ARRAY]
             self._opened[ARRAY] = _open_array(given, options)
-        self.paths = {self._name(path): path for path in paths}
+        self.paths = {input_name(path, self.root): path for path in paths}
 
     @property
     def opened_paths(self) -> set[Path]:
@@ -75,11 +75,12 @@ class InputFiles:
     def name_at(self, source: Source, box: np.ndarray) -> str:
         """The name of the file of `source` that holds the centre of a (4,) box."""
         x, y = (box[:2] + box[2:]) / 2
-        return self._name(source.file_at(x, y).file.path)
+        return input_name(source.file_at(x, y).file.path, self.root)
 
-    def _name(self, path: Path) -> str:
-        # A name's bytes may be no text, which the tables could not hold.
-        return relative_name(path, self.root).as_posix().encode(errors="backslashreplace").decode()
+
+def input_name(path: Path, root: Path) -> str:
+    """An input's name in the tables. Any bytes in it that are no text are escaped."""
+    return relative_name(path, root).as_posix().encode(errors="backslashreplace").decode()
 
 
 def relative_name(path: Path, root: Path) -> Path:
