@@ -67,16 +67,23 @@ class SonarLine(Source):
         for side, columns in ((PORT, from_nadir < 0), (STARBOARD, from_nadir > 0)):
             if not columns.any():
                 continue
-            distances = np.abs(from_nadir[columns])
+            distances = np.abs(from_nadir[None, columns])
             for start in range(0, len(rows), batch):
                 pings = rows[start : start + batch]
                 grey[start : start + batch, columns] = self.read_side(pings, side, distances)
         return grey
 
     def read_side(self, pings: np.ndarray, side: int, distances: np.ndarray) -> np.ndarray:
-        """(R, D) uint8 grey of one side, in (R,) pings at (D,) columns from the nadir."""
-        echoes = self.grid.read(pings, side, distances)
-        return self._gains[side].to_grey(echoes, distances, self._bottom[pings])
+        """(R, D) uint8 grey of one side, each from the mean of K echoes.
+
+        Args:
+            pings: (R,) ping indices.
+            side: PORT or STARBOARD.
+            distances: (K, D) the echoes' distances from the nadir, in columns.
+        """
+        echoes = self.grid.read(pings, side, distances.ravel()).reshape(-1, *distances.shape)
+        gain = self._gains[side]
+        return gain.to_grey(echoes.mean(axis=1), distances.mean(axis=0), self._bottom[pings])
 
     def stretch(self, row: float) -> float:
         """The factor for the rows around this one that brings pixels within `max_aspect`."""

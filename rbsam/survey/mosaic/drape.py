@@ -6,22 +6,25 @@ holes. A pixel is the mean of the points that fall in it.
 """
 
 import math
+import os
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from rbsam.data.geodesy import reproject, unwrap
 from rbsam.data.source import Window
 from rbsam.sonar.line import SonarLine
-from rbsam.sonar.series import running_mean
+from rbsam.sonar.series import running_mean, spread
 from rbsam.sonar.swath import Swath, distance_swept, swaths_of, unbroken_runs
 from rbsam.survey.mosaic.layout import Layout
 
 POINT_STEP = 0.7  # pixels. Points under 1 / sqrt(2) apart both ways fall in every pixel.
 FEWEST_BEAMS, MOST_BEAMS, MOST_POINTS = 32, 512, 1024  # in a block, and along each of its beams
 SAMPLES_PER_POINT = 3  # at most so many are read and averaged, so a coarse mosaic is quick
+THREADS = min(4, os.cpu_count() or 1)
 
 # How good a look at the seabed is, from 0 to 1:
 NADIR_ALTITUDES, NADIR_SHARE = 1.5, 0.2  # it is poor within so many altitudes, or so much of range
@@ -36,6 +39,7 @@ class Patch(NamedTuple):
     window: Window
     grey: np.ndarray  # (H, W) uint8, from 1
     quality: np.ndarray  # (H, W) uint8: how good the look is; 0 where there is none
+    last_ping: int
 
 
 def drape(line: SonarLine, layout: Layout) -> Iterator[tuple[float, Patch]]:
@@ -43,11 +47,9 @@ def drape(line: SonarLine, layout: Layout) -> Iterator[tuple[float, Patch]]:
     assert line.placement is not None
     swaths = swaths_of(line.pings, line.placement)
     for number, swath in enumerate(swaths):
-        side = DrapedSide(line, swath, layout)
-        for beams, distances in side.blocks():
-            patch = side.patch(beams, distances)
+        for patch in DrapedSide(line, swath, layout).patches():
             if patch is not None:
-                yield (number + beams[-1] / len(line.pings)) / len(swaths), patch
+                yield (number + patch.last_ping / len(line.pings)) / len(swaths), patch
 
 
 class DrapedSide:
@@ -64,7 +66,18 @@ class DrapedSide:
         self.ends = layout.grid.to_pixels(on_map).reshape(on_plane.shape)
         self.trust = _trust(swath, layout.resolution)
 
-    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def patches(self) -> Iterator[Patch | None]:
+        """Each block's patch, in order. Threads work only a few blocks ahead, to bound memory."""
+        pending: deque[Future[Patch | None]] = deque()
+        with ThreadPoolExecutor(THREADS) as pool:
+            for beams, distances in self._blocks():
+                pending.append(pool.submit(self._patch, beams, distances))
+                if len(pending) > THREADS:
+                    yield pending.popleft().result()
+            for future in pending:
+                yield future.result()
+
+    def _blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each block's (B,) beams as fractional ping indices, and (P,) metres along them."""
         pixels = np.linalg.norm(self.ends[:, 1] - self.ends[:, 0], axis=1).max()
         count = math.ceil(pixels / POINT_STEP) + 1
@@ -79,7 +92,7 @@ class DrapedSide:
                 for part in np.array_split(distances, math.ceil(count / MOST_POINTS)):
                     yield beams, part
 
-    def patch(self, beams: np.ndarray, distances: np.ndarray) -> Patch | None:
+    def _patch(self, beams: np.ndarray, distances: np.ndarray) -> Patch | None:
         """The pixels of a block, or None if it lies beyond the range of its pings."""
         pings = np.union1d(np.floor(beams), np.ceil(beams)).astype(int)
         rows = np.interp(beams, pings, np.arange(len(pings)))
@@ -95,7 +108,7 @@ class DrapedSide:
         shares = (distances / self.swath.reach).astype(np.float32)
         x = np.floor(start[:, :1] + span[:, :1] * shares)[is_heard].astype(int) + int(corner[0])
         y = np.floor(start[:, 1:] + span[:, 1:] * shares)[is_heard].astype(int) + int(corner[1])
-        return _average_in_pixels(x, y, grey[is_heard], quality[is_heard])
+        return _average_in_pixels(x, y, grey[is_heard], quality[is_heard], int(pings[-1]))
 
     def _ground_greys(self, pings: np.ndarray, distances: np.ndarray) -> np.ndarray:
         """(R, P) float32: the waterfall's greys at distances over the ground, in these pings."""
@@ -103,19 +116,17 @@ class DrapedSide:
         height = track.height[pings, None].astype(np.float32)
         slant_range = np.sqrt(height**2 + distances.astype(np.float32) ** 2)
         columns = (slant_range - track.first_range[pings, None].astype(np.float32)) / track.spacing
-        columns = (columns - 0.5).clip(0, track.side_width - 1)  # a sample lies at its middle
 
-        columns_per_point = (distances[1] - distances[0]) / track.spacing
-        stride = max(1, round(columns_per_point / SAMPLES_PER_POINT))
-        first = max(0, int(columns.min()) - stride)
-        picked = np.arange(first, columns.max() + 2 * stride, stride).clip(max=track.side_width - 1)
-        greys = self.line.read_side(pings, self.swath.side, picked + 0.5).astype(np.float32)
-        if columns_per_point > SAMPLES_PER_POINT / 2:
-            greys = ndimage.uniform_filter1d(greys, SAMPLES_PER_POINT, axis=1)
+        # The columns are averaged in groups that are about as wide as the points lie apart.
+        width = int(np.clip((distances[1] - distances[0]) / track.spacing, 1, track.side_width))
+        position = (columns / width - 0.5).clip(0, track.side_width // width - 1)
+        groups = np.arange(int(position.min()), math.ceil(position.max()) + 1)
+        in_group = spread(min(width, SAMPLES_PER_POINT), width)[:, None] + 0.5
+        greys = self.line.read_side(pings, self.swath.side, groups * width + in_group)
+        greys = greys.astype(np.float32)
 
-        position = (columns - first) / stride
         whole = np.floor(position)
-        index = whole.astype(int) + len(picked) * np.arange(len(pings))[:, None]
+        index = whole.astype(int) - groups[0] + len(groups) * np.arange(len(pings))[:, None]
         nearer, further = greys.take(index), greys.take(index + 1, mode="clip")
         return nearer + (position - whole) * (further - nearer)
 
@@ -151,7 +162,7 @@ def _between_rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _average_in_pixels(
-    x: np.ndarray, y: np.ndarray, grey: np.ndarray, quality: np.ndarray
+    x: np.ndarray, y: np.ndarray, grey: np.ndarray, quality: np.ndarray, last_ping: int
 ) -> Patch:
     """The patch that (M,) points make, given the pixel that each falls in."""
     top, left = int(y.min()), int(x.min())
@@ -163,4 +174,6 @@ def _average_in_pixels(
     best_quality = np.zeros(size, np.uint8)
     np.maximum.at(best_quality, pixel, quality)
     whole_grey = (mean_grey + 0.5).astype(np.uint8).clip(1)  # 0 is kept for no-data
-    return Patch(window, whole_grey.reshape(window[2:]), best_quality.reshape(window[2:]))
+    return Patch(
+        window, whole_grey.reshape(window[2:]), best_quality.reshape(window[2:]), last_ping
+    )

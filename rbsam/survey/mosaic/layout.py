@@ -75,7 +75,7 @@ def choose_layout(
     resolution = resolution or _own_resolution(lines)
     if longest:
         resolution = max(resolution, extent / (longest - 2))  # each edge moves to a whole pixel
-    finest = _round_down(min(line.sample_spacing for line in lines) / MOST_PIXELS_PER_SAMPLE)
+    finest = _rounded(min(line.sample_spacing for line in lines) / MOST_PIXELS_PER_SAMPLE)
     if resolution < finest:
         raise UserError(
             f"resolution={resolution:g} is far finer than the lines' samples. Give at least "
@@ -98,16 +98,15 @@ def choose_layout(
 
 
 def _own_resolution(lines: Sequence[LineSummary]) -> float:
-    """The longer side of the usual waterfall pixel, rounded down."""
+    """The longer side of the usual waterfall pixel, as a round number."""
     sides = [max(line.sample_spacing, line.ping_spacing) for line in lines]
     pings = [line.pings for line in lines]
     usual = np.quantile(sides, 0.5, weights=pings, method="inverted_cdf")
-    return _round_down(usual)
+    return _rounded(usual)
 
 
-def _round_down(metres: float) -> float:
-    fitting = np.searchsorted(ROUND_SIZES, 1.02 * metres)  # 0.099 is meant as 0.1
-    return float(ROUND_SIZES[max(0, fitting - 1)])
+def _rounded(metres: float) -> float:
+    return float(ROUND_SIZES[np.abs(np.log(ROUND_SIZES / metres)).argmin()])
 
 
 def _round_up(metres: float) -> float:
