@@ -12,6 +12,7 @@ JOBS = {
     "train_lora": "train the supervised comparator, SonarSAM-LoRA",
     "report": "run the paper's studies, and write them up as one page",
     "dashboards": "create the W&B dashboards",
+    "sample": "write a simulated survey, to try the commands below on",
     "segment": "turn boxes on survey files into mapped outlines",
     "mosaic": "draw XTF lines on one map, with their tracks",
     "waterfall": "draw an XTF line, to put boxes on",

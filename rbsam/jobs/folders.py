@@ -29,6 +29,7 @@ OUTPUTS = {
         *("masks", "overlays", *SELECTION),
     ),
     "mosaic": ("mosaic.tif", "tracks.gpkg"),
+    "sample": ("truth.csv", "boxes.csv", "lines", "README.txt"),
     "dashboards": ("dashboards.csv",),
 }
 UNFINISHED = ".hydra/unfinished"  # holds a digest of the settings, until the run has finished

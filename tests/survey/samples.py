@@ -1,6 +1,5 @@
 """Tiny survey files in the real formats, and a stand-in for the model."""
 
-import ctypes
 import shutil
 from types import SimpleNamespace
 
@@ -10,6 +9,7 @@ import pyxtf
 import rasterio
 from affine import Affine
 
+from rbsam.sonar.xtf_writer import file_header, ping_packet
 from rbsam.survey.results import CONTENTS
 from rbsam.survey.survey import IncompleteError, Survey
 
@@ -93,36 +93,27 @@ def write_xtf(
     20 m to port. `channels` are (type, kHz); those below 400 kHz hear no wreck. `packets` groups
     the channel numbers, and `edit` may change each ping's header.
     """
-    header = pyxtf.XTFFileHeader()
-    header.NavUnits, header.NumberOfSonarChannels = nav_units, len(channels)
-    for info, (side, frequency) in zip(header.ChanInfo, channels):
-        info.TypeOfChannel, info.Frequency = side, frequency
-        info.BytesPerSample = np.dtype(dtype).itemsize
-        info.SampleFormat = 5 if np.dtype(dtype).kind == "f" else 0
-    rng, records = np.random.default_rng(0), [bytes(header)]
+    rng, records = np.random.default_rng(0), [file_header(channels, dtype, nav_units)]
     for number in range(pings):
         along = (number + 0.5) * 0.25
         slant = (np.arange(400) + 0.5) * ranges(number) / 400
         ground = np.sqrt(np.maximum(slant**2 - 8**2, 0))
         for group in packets or [range(len(channels))]:
-            body = b""
+            samples = {}
             for channel in group:
                 side, frequency = channels[channel]
                 echo = rng.integers(50, 80, 400) * (slant > 8) + 1
                 if abs(along - 25) < 6 and frequency >= 400:
                     echo[abs(ground - (20 if side == 1 else 14)) < 2] = 250
-                info = pyxtf.XTFPingChanHeader()
-                info.ChannelNumber, info.NumSamples, info.SlantRange = channel, 400, ranges(number)
                 order = -1 if side == 1 and not near_first else 1
-                body += bytes(info) + echo[::order].astype(dtype).tobytes()
+                samples[channel] = echo[::order].astype(dtype)
             ping = pyxtf.XTFPingHeader()
-            ping.HeaderType, ping.NumChansToFollow, ping.PingNumber = 0, len(group), number
-            ping.NumBytesThisRecord = ctypes.sizeof(ping) + len(body)
+            ping.PingNumber = number
             ping.SensorXcoordinate, ping.SensorYcoordinate = lonlat(along, 0)
             ping.SensorHeading, ping.SensorPrimaryAltitude = 30, 8
             ping.Second, ping.HSeconds = divmod(10 * number, 100)
             ping.SensorSpeed = 2.5 * 3600 / 1852
             edit(number, ping)
-            records.append(bytes(ping) + body)
+            records.append(ping_packet(ping, samples, ranges(number)))
     path.write_bytes(b"".join(records))
     return path

@@ -1,0 +1,1 @@
+"""Simulated side-scan surveys, whose wrecks have known places, sizes and heights."""
