@@ -86,8 +86,9 @@ class SimulatedSite:
         seabed = replace(
             seabed,
             ripple_wavelength=rng.uniform(1.2, 2.0) / SEABED_SIDE,
-            ripple_slope=rng.uniform(0.1, 0.3),
-            rockiness=0.6 * seabed.rockiness,
+            ripple_slope=rng.uniform(0.2, 0.6),
+            patch_contrast=rng.uniform(0.2, 0.45),
+            rockiness=rng.uniform(0.2, 0.6),
         )
         steps = np.arange(0, 1, SEABED_CELL / SEABED_SIDE, dtype=np.float32)
         surface = seabed.surface(rng, *np.meshgrid(steps, steps))
