@@ -1,19 +1,18 @@
 """Eastings and northings: in the CRS that the user asks for, or else in the survey's UTM zone."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyproj
 
-from rbsam.data.geodesy import WGS84, parse_crs, reproject
+from rbsam.data.geodesy import WGS84, parse_crs, utm_crs
 from rbsam.errors import UserError
 from rbsam.survey.targets import Target
 
-ZONE_REACH = 4.0  # degrees from a zone's middle: a survey that just crosses its edge keeps one grid
-UTM_NORTH, UTM_SOUTH, POLAR_NORTH, POLAR_SOUTH = 32600, 32700, 32661, 32761  # EPSG codes
+ZONE_MARGIN = 1.0  # degrees: a survey that just crosses its zone's edge keeps one grid
 
 
 def parse_output_crs(text: object) -> pyproj.CRS | None:
@@ -30,48 +29,36 @@ def parse_output_crs(text: object) -> pyproj.CRS | None:
 def with_eastings(targets: Sequence[Target], crs: pyproj.CRS | None) -> list[Target]:
     """The targets with `easting`, `northing` and `crs`, wherever they have a position.
 
-    Without a `crs`, targets take the UTM zone that holds most of them, and those far from it their
-    own.
+    Without a `crs`, targets take the UTM zone of their middle, and those far from it their own.
     """
-    positions = [target.position for target in targets]
-    zones = Counter(_utm_zone(*position) for position in positions if position)
-    main_zone = max(sorted(zones), key=zones.__getitem__, default=0)
+    positions = [target.position for target in targets if target.position]
+    if not positions:
+        return list(targets)
+    main_grid = crs or utm_crs(np.array(positions))
+    zone = main_grid.area_of_use
     placed = []
-    for target, position in zip(targets, positions):
-        if position:
-            zone = main_zone if _reaches(main_zone, *position) else _utm_zone(*position)
-            target = _on_grid(target, crs.srs if crs else f"EPSG:{zone}")
+    for target in targets:
+        if target.position:
+            is_far = crs is None and not _is_near(zone, *target.position)
+            grid = utm_crs(np.array([target.position])) if is_far else main_grid
+            easting, northing = on_grid(target.position, grid.srs)
+            target = replace(target, easting=easting, northing=northing, crs=grid.srs)
         placed.append(target)
     return placed
 
 
 def on_grid(position: tuple[float, float], crs: str) -> tuple[float, float] | tuple[None, None]:
     """A longitude and latitude as an easting and a northing, unless the CRS does not reach it."""
-    easting, northing = reproject(np.array([position]), WGS84, _parsed(crs))[0].tolist()
+    easting, northing = _transformer_to(crs).transform(*position)
     return (easting, northing) if np.isfinite([easting, northing]).all() else (None, None)
 
 
-def _on_grid(target: Target, crs: str) -> Target:
-    assert target.position is not None
-    easting, northing = on_grid(target.position, crs)
-    return replace(target, easting=easting, northing=northing, crs=crs)
-
-
 @cache
-def _parsed(crs: str) -> pyproj.CRS:
-    return pyproj.CRS(crs)
+def _transformer_to(crs: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(WGS84, crs, always_xy=True)
 
 
-def _utm_zone(longitude: float, latitude: float) -> int:
-    """The EPSG code of the UTM zone at a position, or of the polar grid beyond the zones."""
-    if not -80 <= latitude <= 84:
-        return POLAR_NORTH if latitude > 0 else POLAR_SOUTH
-    return (UTM_NORTH if latitude >= 0 else UTM_SOUTH) + int((longitude + 180) % 360 // 6) + 1
-
-
-def _reaches(zone: int, longitude: float, latitude: float) -> bool:
-    if zone in (POLAR_NORTH, POLAR_SOUTH):
-        return False
-    middle = zone % 100 * 6 - 183
-    from_equator = latitude if zone < UTM_SOUTH else -latitude
-    return abs((longitude - middle + 180) % 360 - 180) <= ZONE_REACH and from_equator > -1
+def _is_near(zone: Any, longitude: float, latitude: float) -> bool:
+    from_west = (longitude - zone.west + ZONE_MARGIN) % 360
+    is_between_meridians = from_west <= zone.east - zone.west + 2 * ZONE_MARGIN
+    return is_between_meridians and zone.south - ZONE_MARGIN <= latitude <= zone.north + ZONE_MARGIN

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from scipy import sparse, spatial
 
-from rbsam.data.geodesy import on_globe, to_metres
+from rbsam.data.geodesy import on_globe, to_metres, unwrap
 from rbsam.survey.contact_report.drawing import round_length, svg_path
 from rbsam.survey.contact_report.wording import degrees_and_minutes
 from rbsam.survey.contacts import Contact
@@ -75,7 +75,7 @@ def _chart(contacts: list[Contact], footprints: dict[str, Footprint]) -> Chart:
     coverage = [footprint.coverage for footprint in footprints.values()]
     marks = np.reshape([contact.position for contact in contacts], (-1, 2))
     points = np.concatenate([marks, shapely.get_coordinates([*coverage, *outlines])])
-    points[:, 0] -= 360 * np.round((points[:, 0] - points[0, 0]) / 360)
+    points = unwrap(points, points[0, 0])
     low, high = points.min(axis=0), points.max(axis=0)
     centre = (low + high) / 2
     metres_per_degree = to_metres(centre + 1e-4 * np.eye(2), centre).diagonal() / 1e-4
@@ -84,9 +84,7 @@ def _chart(contacts: list[Contact], footprints: dict[str, Footprint]) -> Chart:
     scale = metres_per_degree * units_per_metre * (1, -1)
 
     def to_drawing(lonlat: np.ndarray) -> np.ndarray:
-        offsets = lonlat - centre
-        offsets[:, 0] -= 360 * np.round(offsets[:, 0] / 360)
-        return offsets * scale + (WIDTH / 2, HEIGHT / 2)
+        return (unwrap(lonlat, centre[0]) - centre) * scale + (WIDTH / 2, HEIGHT / 2)
 
     def path(shape: shapely.Geometry) -> str:
         return svg_path(shapely.transform(shape, to_drawing), DETAIL)

@@ -45,8 +45,14 @@ def write_contact_report(
     sources = {file.source: name for name, file in files.items()}
     footprints = {name: footprint_of(source) for source, name in sources.items()}
     on_map = {name: footprint for name, footprint in footprints.items() if footprint}
-    notes = [f"{name} {note}." for name, file in files.items() for note in file.file.notes]
-    notes = list(dict.fromkeys([*_without_folders(record["notes"], inputs, record), *notes]))
+    file_notes = {name: wording.without_advice(file.file.notes) for name, file in files.items()}
+    files_by_note = defaultdict(list)
+    for name, notes in file_notes.items():
+        for note in notes:
+            files_by_note[note].append(name)
+    of_files = {f"{file.file.path} {note}." for file in files.values() for note in file.file.notes}
+    run_notes = [note for note in record["notes"] if note not in of_files]
+    run_notes = wording.without_advice(_without_folders(run_notes, inputs, record))
     grids = sorted({contact.fields["crs"] for contact in contacts} - {None})
 
     templates = jinja2.Environment(
@@ -67,7 +73,9 @@ def write_contact_report(
         maps=charts.make_charts(contacts, on_map),
         snippets=_make_snippets(contacts, inputs),
         grids={grid: _grid_name(grid) for grid in grids},
-        notes=notes,
+        notes=[*wording.given_settings(inputs.options), *run_notes],
+        file_notes=file_notes,
+        files_by_note=files_by_note,
         failures=_without_folders(record["failures"], inputs, record),
         record=record,
         version=version("rbsam"),

@@ -1,8 +1,11 @@
 """Figures and flags in plain words, for a reader who does not know rbsam."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from rbsam.survey.contacts import Contact
+from rbsam.survey.inputs import InputOptions
 from rbsam.survey.targets import Target
 
 # Each flag's short name, and what it means.
@@ -26,6 +29,8 @@ FLAGS = {
         "The navigation is missing or doubtful here, so its position and sizes may be wrong.",
     ),
 }
+# What a note tells rbsam's user to type, as in ": set input_crs= to ..." or " (xtf.layback=)".
+ADVICE = re.compile(r" \([\w.]+=\)|: [^:]*\bset [\w.]+=.*?(?=\.?$)")
 
 Figures = list[tuple[str, str]]  # each label with its text
 
@@ -33,6 +38,26 @@ Figures = list[tuple[str, str]]  # each label with its text
 def flag_words(flag: str) -> tuple[str, str]:
     """A flag's short name, and a sentence that explains it."""
     return FLAGS.get(flag, (flag.replace("_", " ").capitalize(), ""))
+
+
+def without_advice(notes: Iterable[str]) -> list[str]:
+    """The notes of a run without their advice on settings, which is of no use to a client."""
+    return [ADVICE.sub("", note) for note in notes]
+
+
+def given_settings(options: InputOptions) -> list[str]:
+    """A sentence for each thing that the user has stated, and that moves positions or sizes."""
+    xtf = options.xtf
+    pixel_size = options.pixel_size and "{:g} by {:g}".format(*options.pixel_size)
+    stated = {
+        "Files that name no coordinate system are taken to be in {.name}.": options.crs,
+        "Pictures that are not on a map are taken to have pixels of {} m.": pixel_size,
+        "The sonar is taken to trail {:g} m behind the recorded position.": xtf.layback,
+        "The sonar is taken to be {:g} m above the seabed.": xtf.altitude,
+        "Recorded headings are corrected by {:+g} degrees.": xtf.declination or None,
+        "The sonar is taken to point along its course.": xtf.heading == "course" or None,
+    }
+    return [sentence.format(value) for sentence, value in stated.items() if value is not None]
 
 
 def degrees_and_minutes(degrees: float, letters: str, decimals: int = 4) -> str:
