@@ -11,6 +11,7 @@ from PIL import Image
 from rbsam.data.grey import Reading, echo_values, holds_data, to_grey
 
 EXACT_PIXELS = 40_000_000  # a larger window is thinned as it is read, to bound memory
+SIMULATED = "is simulated, and shows no real seabed"  # the note of an input that says so of itself
 
 Shape = tuple[int, int]  # height, width
 

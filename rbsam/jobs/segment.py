@@ -146,6 +146,7 @@ def _load_predictor(
 
     facts = provenance(run, context, Dataset(user_path(cfg.input).name, []), predictor.precision)
     facts.pop("config")  # a resumed run keeps the first command's
+    facts.pop("simulated")  # the inputs tell that, not the data set
     facts.update(model=label(repeat), fused=bool(predictor.views))
     facts.update(adapter_digest=file_digest([adapter.path]) if adapter else None)
     for key in ("model", "weights_digest", "adapter_digest", "precision"):

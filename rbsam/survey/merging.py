@@ -1,5 +1,6 @@
 """Decides which sightings show the same thing on the seabed. docs/contacts.md gives the rules."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ REACH = 15.0  # metres: 10 by which two lines' navigation may differ, and 5 for 
 CENTRE_SHIFT = 0.25  # of a wreck's length: its centre moves with the side that the sonar lights
 LENGTH_RATIO = 4.0  # a whole outline that is this many times as long shows another thing
 UNPAIRED_COST = 400.0  # square metres, as the cost of a link is
+SHIFT_WEIGHT = 2  # to shift a whole line costs as much as so many links of that length
+SAME_SHIFT, SHIFTS_TRIED = 2.0, 500  # metres within which offsets agree; how many are tried
 
 
 class Link(NamedTuple):
@@ -69,25 +72,27 @@ def _links_by_given_position(targets: Sequence[Target], lines: list[int]) -> lis
 
 def _links_by_nearness(targets: Sequence[Target], lines: list[int]) -> list[Link]:
     """The likeliest pairing of the sightings on each two lines."""
-    mapped = [index for index, target in enumerate(targets) if target.on_map]
-    if not mapped:
+    mapped = np.flatnonzero([bool(target.on_map) for target in targets])
+    if not len(mapped):
         return []
-    centres = on_globe(np.array([targets[index].position for index in mapped]))
-    radii = [REACH + (targets[index].length_m or 0) for index in mapped]
-    distances = {}
-    for one, nearby in enumerate(spatial.KDTree(centres).query_ball_point(centres, radii)):
-        apart = np.linalg.norm(centres[nearby] - centres[one], axis=1).tolist()
-        for other, distance in zip(nearby, apart):
-            first, second = sorted([mapped[one], mapped[other]], key=lines.__getitem__)
-            if lines[first] != lines[second]:
-                distances[first, second] = distance
+    centres = on_globe(np.array([target.position or (0, 0) for target in targets]))
+    sizes = np.array([(target.length_m or 0, target.width_m or 0) for target in targets])
+    tree = spatial.KDTree(centres[mapped])
+    nearby = tree.query_ball_point(centres[mapped], REACH + sizes[mapped, 0])
+    pairs = set()
+    for one, others in zip(mapped.tolist(), nearby):
+        for other in mapped[others].tolist():
+            if lines[one] != lines[other]:
+                pairs.add((one, other) if lines[one] < lines[other] else (other, one))
 
     between_lines = defaultdict(list)
-    for (first, second), distance in distances.items():
-        if _may_be_one(targets[first], targets[second], distance):
-            cost = _cost(targets[first], targets[second], distance)
-            between_lines[lines[first], lines[second]].append(Link(cost, first, second))
-    return [link for links in between_lines.values() for link in _best_pairing(links)]
+    for first, second in sorted(pairs):
+        if _may_be_one(targets[first], targets[second], math.dist(centres[first], centres[second])):
+            between_lines[lines[first], lines[second]].append((first, second))
+    links = []
+    for candidates in between_lines.values():
+        links += _pair_two_lines(np.array(candidates), centres, sizes)
+    return links
 
 
 def _may_be_one(first: Target, second: Target, distance: float) -> bool:
@@ -103,27 +108,46 @@ def _may_be_one(first: Target, second: Target, distance: float) -> bool:
     return shapely.distance(*shapely.transform(hulls, lambda xy: to_metres(xy, origin))) <= REACH
 
 
-def _cost(first: Target, second: Target, distance: float) -> float:
-    length = (first.length_m or 0) - (second.length_m or 0)
-    width = (first.width_m or 0) - (second.width_m or 0)
-    return distance**2 + length**2 + width**2
-
-
-def _best_pairing(links: list[Link]) -> list[Link]:
-    """Those links between two lines that share no sighting, and cost least in all.
+def _pair_two_lines(pairs: np.ndarray, centres: np.ndarray, sizes: np.ndarray) -> list[Link]:
+    """The links between two lines, either as they lie or with one of them shifted as a whole.
 
     Nearest neighbours would pair wrongly where wrecks lie closer than the lines' navigation agrees.
-    A shift of one whole line does not change which pairing has the least sum of squares.
+
+    Args:
+        pairs: (P, 2) the indices of a sighting on each line, for all that may be one thing.
+        centres: (N, 3) of all targets, in metres.
+        sizes: (N, 2) their lengths and widths.
     """
-    costs, firsts, seconds = zip(*links)
-    if len(set(firsts)) == len(set(seconds)) == len(links):
-        return links
-    _, rows = np.unique(firsts, return_inverse=True)
-    _, columns = np.unique(seconds, return_inverse=True)
+    first, second = pairs.T
+    offsets = centres[second] - centres[first]
+    size_costs = np.square(sizes[second] - sizes[first]).sum(axis=1)
+    costs = size_costs + np.square(offsets).sum(axis=1)
+    if len(set(first)) < len(pairs) or len(set(second)) < len(pairs):
+        shift = _commonest(offsets)
+        shifted_costs = size_costs + np.square(offsets - shift).sum(axis=1)
+        is_chosen, total = _cheapest_pairing(pairs, costs)
+        is_chosen_if_shifted, shifted_total = _cheapest_pairing(pairs, shifted_costs)
+        if shifted_total + SHIFT_WEIGHT * np.square(shift).sum() < total:
+            is_chosen, costs = is_chosen_if_shifted, shifted_costs
+        pairs, costs = pairs[is_chosen], costs[is_chosen]
+    return [Link(cost, *pair) for cost, pair in zip(costs.tolist(), pairs.tolist())]
+
+
+def _commonest(offsets: np.ndarray) -> np.ndarray:
+    """The one among (P, 3) offsets that has most others close to it."""
+    tried = offsets[:: math.ceil(len(offsets) / SHIFTS_TRIED)]
+    support = spatial.KDTree(offsets).query_ball_point(tried, SAME_SHIFT, return_length=True)
+    return tried[support.argmax()]
+
+
+def _cheapest_pairing(pairs: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, float]:
+    """Which of (P, 2) pairs to take, with no sighting in two of them; and their cost in all."""
+    _, rows = np.unique(pairs[:, 0], return_inverse=True)
+    _, columns = np.unique(pairs[:, 1], return_inverse=True)
     # The solver wants whole numbers above 0. Each row has a column of its own for staying unpaired.
     weights = 1 + np.round(100 * np.minimum(costs, UNPAIRED_COST - 1))
     paired = sparse.coo_array((weights, (rows, columns)))
     unpaired = sparse.eye_array(rows.max() + 1) * 100 * UNPAIRED_COST
     choices = sparse.hstack([paired, unpaired], format="csr")
-    _, chosen = sparse.csgraph.min_weight_full_bipartite_matching(choices)
-    return [link for link, row, column in zip(links, rows, columns) if chosen[row] == column]
+    every_row, chosen = sparse.csgraph.min_weight_full_bipartite_matching(choices)
+    return chosen[rows] == columns, choices[every_row, chosen].sum() / 100

@@ -13,7 +13,7 @@ from PIL import Image
 
 from rbsam.data.csvfile import csv_lines, write_csv
 from rbsam.data.images import write_png
-from rbsam.data.source import Source
+from rbsam.data.source import SIMULATED, Source
 from rbsam.errors import UserError
 from rbsam.outline.window import window_of
 from rbsam.survey import exports
@@ -98,12 +98,14 @@ class ResultFolder(AbstractContextManager):
             merges: Whether to work out the contacts. If not, each target must name its own.
         """
         self.folder, self._inputs = folder, inputs
+        sources = list(sources)
         paths = [tile.file.path for source in sources for tile in all_files(source)]
         self._stems = output_names(paths, inputs.root)
         self._headers, self._uncovered = headers, uncovered
         self._output_crs, self._merges = output_crs, merges
         self._is_new = False
         self.record: dict[str, Any] = {"format_version": exports.FORMAT_VERSION, "complete": False}
+        self.record["simulated"] = any(SIMULATED in source.notes for source in sources)
         self.finished: dict[tuple[str, int | None], Target] = {}
         # The targets whose masks are still to be written, in the pixels of their sources.
         self._unpainted: dict[Source, list[Target]] = defaultdict(list)

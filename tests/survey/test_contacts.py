@@ -86,9 +86,9 @@ def test_a_part_merges_with_the_whole_and_a_given_contact_stays_one():
     assert numbers(sighting("a", 0, given_at=ORIGIN), nothing_found) == [1, 1]
 
 
-def test_a_field_of_wrecks_on_three_lines_merges_rightly():
+def test_a_dense_field_of_like_wrecks_on_three_lines_merges_rightly():
     rng = np.random.default_rng(0)
-    places = np.mgrid[:15, :15].reshape(2, -1).T * 30 + rng.uniform(-4, 4, (225, 2))
+    places = np.mgrid[:15, :15].reshape(2, -1).T * 18 + rng.uniform(-3, 3, (225, 2))
     shifts = {"a": (0, 0), "b": (10, 0), "c": (5, 8)}
     targets = [sighting(line, *place) for line in shifts for place in places + shifts[line]]
     assert numbers(*targets) == [*range(1, 226)] * 3

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rbsam.data.source import SIMULATED
 from rbsam.sonar.pings import MAX_PINGS, Fixes, Pings
 from rbsam.sonar.readers.xtf_packets import SENSOR_LAYOUTS, XtfPackets
 from rbsam.sonar.readers.xtf_samples import XtfSamples, channels_by_frequency, sample_type
@@ -36,7 +37,7 @@ def read_pings(path: Path, frequency: str) -> Pings:
     if len(packet_numbers) > MAX_PINGS:
         raise ValueError(f"it has more than the limit of {MAX_PINGS:,} pings")
 
-    notes = []
+    notes = [SIMULATED] if packets.header.NoteString.startswith(b"Simulated") else []
     if packets.lost_bytes:
         notes.append(
             f"is cut short or damaged: {packets.lost_bytes:,} bytes, the first at byte "

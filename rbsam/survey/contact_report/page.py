@@ -13,7 +13,7 @@ import pyproj
 from tqdm import tqdm
 
 from rbsam.data.sonar_files import is_line
-from rbsam.data.source import InputFile
+from rbsam.data.source import SIMULATED, InputFile
 from rbsam.errors import UserError
 from rbsam.survey.contact_report import charts, snippets, wording
 from rbsam.survey.contacts import Contact
@@ -69,7 +69,7 @@ def write_contact_report(
         sightings=sightings,
         input_count=len(inputs.paths),
         times=sorted(target.time for target in sightings if target.time),
-        is_simulated=any(_is_simulated(file) for file in files.values()),
+        is_simulated=SIMULATED in files_by_note,
         maps=charts.make_charts(contacts, on_map),
         snippets=_make_snippets(contacts, inputs),
         grids={grid: _grid_name(grid) for grid in grids},
@@ -90,10 +90,6 @@ def _files_to_show(inputs: InputFiles, sightings: Sequence[Target]) -> dict[str,
         wanted = set(inputs.paths.values())
     opened, _ = inputs.open(wanted | inputs.opened_paths)
     return {name: opened[path] for name, path in inputs.paths.items() if path in opened}
-
-
-def _is_simulated(file: InputFile) -> bool:
-    return any("simulated" in note for note in file.file.notes)
 
 
 def _without_folders(
