@@ -103,8 +103,9 @@ class ReportMeasurements:
 
     def pair(self, repeat: Repeat) -> Comparison:
         """Return SAM and `repeat`, under the report's prompt and then the standard ones."""
-        prompts = {prompt.label: prompt for prompt in [self.prompt, *STANDARD_PROMPTS]}
-        return Comparison(self.context, self.images, [repeat], [*prompts.values()], self.image_size)
+        others = [prompt for prompt in STANDARD_PROMPTS if prompt.label != self.prompt.label]
+        prompts = [self.prompt, *others]
+        return Comparison(self.context, self.images, [repeat], prompts, self.image_size)
 
     def candidates(self) -> MeasureCounts:
         """Return the measurement of SAM and every candidate, under the report's prompt."""

@@ -21,7 +21,7 @@ from rbsam.report.inputs import BackboneResult, Comparator, ReportInputs, Unavai
 from rbsam.report.measurements import ReportMeasurements
 from rbsam.report.studies.accuracy import gains, independent_units, iou
 from rbsam.report.studies.mechanism import changed_pixels, pick_examples
-from rbsam.report.studies.stability import ReferencePool
+from rbsam.report.studies.stability import ReferencePool, with_constants
 from rbsam.tables import RULES, Counts
 
 # Takes a job's name and some settings; returns that job's command line for the report's data.
@@ -232,7 +232,7 @@ def _other_backbones(
 
 def _backbone_result(measurements: ReportMeasurements, backbone: Backbone) -> BackboneResult | None:
     """The single block that the report's method selects with the backbone's own constants."""
-    score = replace(measurements.method.score, eps=backbone.eps, nu=backbone.nu, lam=backbone.lam)
+    score = with_constants(measurements.method.score, backbone.eps, backbone.nu, backbone.lam)
     method = replace(measurements.method, score=score, search=Search())
     for checkpoint in known_checkpoints(measurements.context.store, backbone):
         context = replace(measurements.context, checkpoint=checkpoint)

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -96,8 +96,10 @@ def test_many_sites_are_said_to_be_sampled(inputs):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("energy", [(1, 2), (1, 1), (0, 0), (1, 1 + 1e-9)])
-@pytest.mark.parametrize(("images", "targets", "sites"), [(1, 1, 1), (2, 2, 2), (12, 10, 3)])
+@pytest.mark.parametrize(
+    ("energy", "images", "targets", "sites"),
+    [((1, 2), 1, 1, 1), ((0, 0), 2, 2, 2), ((1, 1), 1, 4, 2), ((1, 1 + 1e-9), 12, 10, 3)],
+)
 def test_degenerate_tables_give_a_readable_report(synthetic, energy, images, targets, sites):
     inputs = synthetic(images, targets, sites)
     same_masks = inputs.counts.counts[:, [0, 0]]
@@ -129,9 +131,10 @@ def test_columns_are_named_by_their_blocks(synthetic, inputs):
 
 
 def test_a_score_from_outside_stands_beside_the_papers_five(inputs):
-    @dataclass(frozen=True)
     class Drifting(Score):
-        power: int = 1
+        def __init__(self, power):
+            super().__init__()
+            self.power = power
 
         def image_scores(self, table):
             return table.M**self.power

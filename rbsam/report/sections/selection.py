@@ -161,6 +161,8 @@ def reference_size(inputs: ReportInputs) -> Section:
 def composition(inputs: ReportInputs) -> Section:
     """Uniform reference sets against sets that hold every site."""
     chosen = require(inputs.selection)
+    if require(inputs.reference).sites is None:  # measuring the pool would not help
+        require_several(None, "sites")
     pool = require(inputs.pool)
     sites = len(np.unique(require_several(pool.sites, "sites")))
     if pool.draw_size < sites:

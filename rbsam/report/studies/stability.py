@@ -3,6 +3,7 @@
 A winner is a column of the components table; `Components.blocks` gives its block.
 """
 
+import copy
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple, Self
@@ -35,11 +36,18 @@ def score_rules(score: Score) -> list[Score]:
     return rules if score in rules else [*rules, score]
 
 
+def with_constants(score: Score, eps: float, nu: float, lam: float) -> Score:
+    """Return the same rule with other constants. A subclass may have any `__init__` of its own."""
+    changed = copy.copy(score)
+    vars(changed).update(eps=eps, nu=nu, lam=lam)
+    return changed
+
+
 def constant_grid(table: Components, score: Score) -> np.ndarray:
     """Return the block, (eps, nu, lam), that the rule of `score` selects at each point of GRID."""
     blocks = []
     for eps, nu, lam in product(*GRID.values()):
-        blocks.append(table.blocks[winner(table, replace(score, eps=eps, nu=nu, lam=lam))])
+        blocks.append(table.blocks[winner(table, with_constants(score, eps, nu, lam))])
     return np.reshape(blocks, [len(values) for values in GRID.values()])
 
 
