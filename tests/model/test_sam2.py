@@ -161,3 +161,12 @@ def test_what_sam2_cannot_do_is_named(backbone, tiny_weights, tmp_path):
     for weights in (tiny_weights, tmp_path / "sam2.pt"):
         with pytest.raises(UserError, match="does not hold SAM 2"):
             api.load_predictor("sam2_tiny", weights=weights)
+
+
+def test_the_report_names_the_candidates_by_their_blocks(rbsam, settings, backbone, monkeypatch):
+    monkeypatch.setattr("rbsam.report.page._write_figure", lambda folder, plot: "")
+    demo = ["data.sites=2", "data.lines=1", "data.tiles=2", "data.tile_size=64"]
+    folder = rbsam("report", *settings, *demo, "image_size=64", "reference.image_size=64")
+    rows = (folder / "tables" / "candidates.csv").read_text(encoding="utf-8").splitlines()[1:]
+    assert [row.split(",")[0] for row in rows] == [f"B{block}" for block in backbone.candidates]
+    assert (folder / "tables" / "inference.csv").exists()
