@@ -52,7 +52,8 @@ def synthetic_inputs(
 
     def first(count: int) -> Components:
         names = np.array([f"{image}.png" for image in range(min(count, images))])
-        return Components(names, g_local[:count], D[:count], M[:count], blocks=tuple(blocks))
+        columns = g_local[:count], D[:count], M[:count], pool_sites[:count]
+        return Components(names, *columns, blocks=tuple(blocks))
 
     # Counts follow from the pixels that each model changes, so that the two agree.
     site = np.arange(targets) % sites

@@ -142,7 +142,9 @@ class MeasureReruns:
         """Return both outcomes, if they are stored in the precision of `reference`'s `table`."""
         runs = self.reference.context.store.read(self._entry(table.precision)).get("runs")
         names = table.images[:RERUN_IMAGES]
-        return runs and [Components(names, *np.array(run), blocks=table.blocks) for run in runs]
+        if not runs:
+            return None
+        return [Components(names, g, D, M, blocks=table.blocks) for g, D, M in np.array(runs)]
 
     def run(self, precision: str) -> None:
         """Measure, and store the outcome."""

@@ -1,5 +1,7 @@
 """Sections on what selection and the repeat cost, and on whether a measurement repeats."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rbsam.gtee.score import Score
@@ -118,7 +120,7 @@ def _compare(rerun: Components, other: Components, score: Score) -> list[Cell]:
     """How far a rerun's table is from the first images of another."""
     images = len(rerun.images)
     values = np.stack([other.g_local, other.D, other.M])[:, :images]
-    same_images = Components(rerun.images, *values, blocks=rerun.blocks)
+    same_images = replace(rerun, g_local=values[0], D=values[1], M=values[2])
     components_apart = abs(np.stack([rerun.g_local, rerun.D, rerun.M]) - values).max(axis=0)
     q_apart = abs(score.image_scores(rerun) - score.image_scores(same_images))
     identical = (components_apart == 0) & (q_apart == 0)
