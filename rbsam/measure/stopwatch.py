@@ -1,6 +1,5 @@
 """Time the real model on this machine: briefly for an estimate, or in full for the cost study."""
 
-import gc
 import os
 import platform
 import time
@@ -169,7 +168,6 @@ class Stopwatch:
             return torch.cuda.max_memory_allocated()
         # Only CUDA keeps a peak; elsewhere the profiler's allocations and releases are summed.
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it logs errors about absent GPUs
-        gc.collect()  # or it warns of tensors that are released without having been counted
         with torch.autograd.profiler.profile(profile_memory=True) as profile:
             for action in actions:
                 action()
