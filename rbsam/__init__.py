@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rbsam.api import load_predictor, segment, select_block
+from rbsam.backbones.backbone import Backbone
+from rbsam.data.prompts import Prompt, PromptRule
+from rbsam.data.reference import ReferenceSampler
+from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 from rbsam.gtee.score import Score
 
@@ -14,8 +18,14 @@ if TYPE_CHECKING:
     from rbsam.survey.targets import Target
 
 __all__ = [
+    "Backbone",
     "Contact",
+    "Dataset",
     "IncompleteError",
+    "Prompt",
+    "PromptRule",
+    "ReferenceSampler",
+    "Sample",
     "Score",
     "Survey",
     "Target",
