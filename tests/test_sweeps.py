@@ -83,7 +83,7 @@ def test_overrides_narrow_a_sweep_that_ends_in_one_table(rbsam, small, model_run
     [(block, wins), *_] = Counter(row["block"] for row in rows).most_common()
     printed = capsys.readouterr().out
     assert f"Times selected: {block} {wins} ({wins / 5:.0%})" in printed
-    assert len(printed.strip().splitlines()) == 11
+    assert len(printed.strip().splitlines()) == 9
 
 
 def test_evaluation_sweeps_encode_once_and_then_run_no_model(rbsam, small, model_runs):

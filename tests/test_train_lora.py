@@ -136,7 +136,7 @@ def test_the_outer_fold_is_never_read_and_then_scored(
         lambda self, i: read.add(self.images[i].sample.name) or get(self, i),
     )
     folder = rbsam("train_lora", *settings, "fold=3")
-    folds = Dataset("", demo_samples(tmp_path / "cache", 5, 2, 2, 64, 0)).folds()
+    folds = Dataset("", demo_samples(tmp_path / "cache", 5, 2, 2, 64, 0), folds_by="group").folds()
     assert {folds[name] for name in read} == {0, 1, 2, 4}
     scored = {line.split(",")[0] for line in (folder / "counts.csv").read_text().splitlines()[1:]}
     assert {folds[name] for name in scored} == {3}
@@ -222,13 +222,22 @@ def curves_in(folder):
     return {key: [float(row[key]) for row in rows if row[key]] for key in rows[0]}
 
 
-def test_lora_learns_and_leaves_its_curves_and_its_best_epoch(rbsam, settings):
-    folder = rbsam("train_lora", *settings, "epochs=8", "batch_size=1", "lr=0.01")
+def test_lora_learns_and_leaves_its_curves_and_its_best_epoch(rbsam, tiny, tmp_path):
+    rng = np.random.default_rng(0)
+    for index in range(20):  # a bright block that takes a quarter of the image, at any place
+        mask = np.roll(
+            np.pad(np.ones((32, 32), np.uint8), (0, 32)), rng.integers(33, size=2), (0, 1)
+        )
+        grey = rng.integers(40, size=mask.shape, dtype=np.uint8) + 200 * mask
+        write_png(tmp_path / f"set/images/{index}.png", grey)
+        write_png(tmp_path / f"set/masks/{index}.png", mask)
+    data = ["data=folder", f"data.root={tmp_path}/set", "image_size=64", "examples=0"]
+    folder = rbsam("train_lora", *tiny, *data, "epochs=8", "batch_size=1", "lr=0.003")
     curves = curves_in(folder)
     assert len(curves["val/iou"]) == 8
     assert np.mean(curves["train/loss"][-10:]) < 0.7 * np.mean(curves["train/loss"][:5])
     models = json.loads((folder / "metrics.json").read_text())["models"]
-    assert models["lora"]["token0"]["pooled"] > models["sam"]["token0"]["pooled"] + 15
+    assert models["lora"]["token0"]["pooled"] > max(60, models["sam"]["token0"]["pooled"] + 15)
     best = torch.load(folder / "last.ckpt")["rbsam"]["best"]
     assert best["iou"] == pytest.approx(max(curves["val/iou"]))
     torch.testing.assert_close(best["tensors"], load_file(folder / "adapter.safetensors"))

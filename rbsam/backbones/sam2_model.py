@@ -2,6 +2,7 @@
 
 import copy
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
@@ -15,14 +16,16 @@ from rbsam.backbones.backbone import Shape
 from rbsam.backbones.encoder import Embedding, Encoder, Stages
 from rbsam.backbones.kernels import accelerate
 from rbsam.backbones.model import PATCH, Decoded, Model, PromptBatch, resize_logits
-from rbsam.backbones.sam2 import Sam2
 from rbsam.errors import UserError
+
+if TYPE_CHECKING:
+    from rbsam.backbones.sam2 import Sam2
 
 
 class HieraEncoder(Encoder):
     """Runs the encoder of `sam2` and its neck, a feature pyramid. It adds no parameters."""
 
-    def __init__(self, backbone: Sam2, sam2: Sam2Model) -> None:
+    def __init__(self, backbone: "Sam2", sam2: Sam2Model) -> None:
         super().__init__(backbone.depth, backbone.stage_starts)
         self.hiera = sam2.vision_encoder.backbone
         self.laterals = sam2.vision_encoder.neck.convs[::-1]  # one for each stage, in their order
@@ -56,7 +59,7 @@ class HieraEncoder(Encoder):
 class Sam2ImageModel(Model):
     """The model that shares the parameters of `sam2`."""
 
-    def __init__(self, backbone: Sam2, sam2: Sam2Model) -> None:
+    def __init__(self, backbone: "Sam2", sam2: Sam2Model) -> None:
         super().__init__(backbone, HieraEncoder(backbone, sam2))
         self.position_embedding = sam2.shared_image_embedding
         self.prompt_encoder = sam2.prompt_encoder
@@ -141,7 +144,7 @@ def sam2_config(backbone: Sam2) -> Sam2Config:
     )
 
 
-def load_sam2(backbone: Sam2, path: Path) -> Sam2Model:
+def load_sam2(backbone: "Sam2", path: Path) -> Sam2Model:
     """Return the library's model with the tensors of a safetensors file, less those for video."""
     with torch.device("meta"):  # no time is spent on a random initialisation
         sam2 = Sam2Model(sam2_config(backbone))
