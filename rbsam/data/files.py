@@ -27,7 +27,7 @@ RUN_MARK = ".hydra"
 OWN_RUN_FOLDER = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d{6}")
 RESULTS = re.compile(
     r"overlays|figures|tables|predictions|wandb|tensorboard|(heatmap|reference)\.png|targets\.csv"
-    r"|outlines\.\w+|(segment|selection|metrics|report)\.json"
+    r"|outlines\.\w+|tracks\.gpkg|(segment|selection|metrics|report)\.json"
 )
 # The picture of a line, or of a part of it. The first group is the line's stem.
 WATERFALL = re.compile(r"(.+?)(\.xtf)?(_from_ping_\d+)?\.png", re.IGNORECASE)
@@ -120,11 +120,13 @@ def walk(root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = N
         line_stems.update(path.stem for path in paths if is_line(path))
         found += [path for path in paths if path.suffix.lower() in suffixes]
 
-    def is_waterfall(path: Path) -> bool:
+    def is_drawn_from_lines(path: Path) -> bool:
         match = WATERFALL.fullmatch(path.name)
-        return match is not None and match[1] in line_stems and path.parent in run_folders
+        is_waterfall = match is not None and match[1] in line_stems
+        is_mosaic = path.name == "mosaic.tif" and path.with_name("tracks.gpkg").exists()
+        return (is_waterfall or is_mosaic) and path.parent in run_folders
 
-    return [path for path in found if not is_waterfall(path)] if line_stems else found
+    return [path for path in found if not is_drawn_from_lines(path)] if line_stems else found
 
 
 def _results_among(folders: list[str], files: list[str]) -> set[str]:

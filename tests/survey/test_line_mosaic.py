@@ -14,7 +14,7 @@ from rasterio import features
 from scipy import ndimage
 from survey.samples import GEOD, lonlat, model, write_xtf
 
-from rbsam import mosaic, segment
+from rbsam import Survey, mosaic, segment
 from rbsam.data import cog
 from rbsam.data.geodesy import WGS84, reproject
 from rbsam.data.rasters import Grid
@@ -209,6 +209,8 @@ def test_the_command(rbsam, refusal, day, capsys):
         assert (raster.crs.to_epsg(), raster.res) == (2949, (0.5, 0.5))
     printed = capsys.readouterr()
     assert "lost.xtf is not on the map" in printed.out and "100%" in printed.err
+    assert Survey(folder).inputs == ["mosaic.tif"]
+    assert Survey(day.parent).inputs == ["day/a.xtf", "day/lost.xtf"]  # no wreck is seen twice
     assert "resolution must be" in refusal("mosaic", f"input={day}", "resolution=0")
 
 
