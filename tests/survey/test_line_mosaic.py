@@ -228,3 +228,12 @@ def test_the_scotsman_is_where_its_line_shows_it(shared, tmp_path):
         for right in range(-3, 4)
     }
     assert max(likeness, key=likeness.get) == (0, 0) and likeness[0, 0] > 0.9
+
+
+@pytest.mark.parametrize("output_crs", [None, "EPSG:4326"])
+def test_a_line_across_the_antimeridian(day, tmp_path, monkeypatch, output_crs):
+    monkeypatch.setattr("survey.samples.ORIGIN", (179.9999, -17.0))
+    write_xtf(day / "a.xtf")
+    grey, _ = read(mosaic(day, tmp_path / "out", output_crs=output_crs))
+    assert max(grey.shape) < 400
+    assert (grey > 160).sum() * 0.25**2 == pytest.approx(2 * 12 * 4, rel=0.1)

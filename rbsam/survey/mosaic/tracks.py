@@ -11,6 +11,8 @@ import shapely
 
 from rbsam.data.geodesy import ELLIPSOID
 from rbsam.sonar.line import SonarLine
+from rbsam.sonar.navigation import MIN_STEP
+from rbsam.sonar.swath import unbroken_runs
 from rbsam.survey.footprints import Footprint, footprint_of
 from rbsam.writing import WriteError, write_bytes
 
@@ -37,7 +39,11 @@ def summarise(line: SonarLine, name: str) -> LineSummary | None:
         return None
     times = line.pings.time[~np.isnat(line.pings.time)]
     start, end = np.datetime_as_string(times[[0, -1]], "s").tolist() if len(times) else (None, None)
-    step = float(np.median(line.placement.navigation.step))
+    position = line.placement.navigation.position
+    moves = [np.diff(position[run], axis=0) for run in unbroken_runs(line.placement)]
+    steps = np.hypot(*np.concatenate(moves).T).clip(MIN_STEP)
+    # Each step counts by its length, so that time spent lying still does not.
+    step = float(np.quantile(steps, 0.5, weights=steps, method="inverted_cdf"))
     return LineSummary(
         name, line.path, footprint, len(line.pings), start, end, line.placement.spacing, step
     )
