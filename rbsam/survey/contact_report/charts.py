@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -30,6 +31,7 @@ class Chart:
 
     coverage: list[str]
     tracks: list[tuple[str, str]]  # each with its line's name
+    starts: list[tuple[str, float, float]]  # each line's name, and the x and y where it begins
     outlines: str
     marks: list[tuple[Contact, float, float]]  # each with its x and y
     meridians: list[tuple[float, str]]  # each x with its label
@@ -89,10 +91,16 @@ def _chart(contacts: list[Contact], footprints: dict[str, Footprint]) -> Chart:
     def path(shape: shapely.Geometry) -> str:
         return svg_path(shapely.transform(shape, to_drawing), DETAIL)
 
+    tracks = {name: footprint.track for name, footprint in footprints.items() if footprint.track}
+    starts = np.reshape([track.geoms[0].coords[0] for track in tracks.values()], (-1, 2))
     bar_metres = round_length(WIDTH / 5 / units_per_metre)
     return Chart(
         coverage=[path(shape) for shape in coverage],
-        tracks=[(path(each.track), name) for name, each in footprints.items() if each.track],
+        tracks=[(path(track), name) for name, track in tracks.items()],
+        starts=[
+            (Path(name).stem, x, y)
+            for name, (x, y) in zip(tracks, to_drawing(starts).round(2).tolist())
+        ],
         outlines="".join(map(path, outlines)),
         marks=[(each, x, y) for each, (x, y) in zip(contacts, to_drawing(marks).round(2).tolist())],
         meridians=_grid_lines(centre[0], scale[0], WIDTH, "EW"),

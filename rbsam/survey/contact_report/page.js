@@ -2,6 +2,8 @@
 // The page is complete without this script, which adds sorting, filtering and zooming.
 
 const MOST_ZOOM = 4096;
+const CELL = 4;
+const CORNERS = [[7, -5], [-7, -5], [7, 15], [-7, 15]]; // from a dot to its label's baseline
 
 function sortRows(table, heading) {
   const isAscending = heading.getAttribute("aria-sort") !== "ascending";
@@ -36,31 +38,32 @@ function filterRows(table, query) {
   notice.textContent = `The list shows ${shown} of ${rows.length} contacts: those with "${query}".`;
 }
 
-// Each number takes the first free corner around its dot, and is hidden if there is none.
-function placeNumbers(marks, width, height) {
-  const CELL = 6;
-  const taken = new Set();
-  let isCrowded = false;
+// The cells of a coarse grid over the map that a rectangle touches.
+function cellsUnder(left, top, width, height) {
+  const cells = [];
+  for (let i = Math.floor(left / CELL); i * CELL <= left + width; i++) {
+    for (let j = Math.floor(top / CELL); j * CELL <= top + height; j++) cells.push(`${i},${j}`);
+  }
+  return cells;
+}
+
+// Each label takes the first free corner around its dot. Returns whether all have found one.
+function placeLabels(marks) {
+  const taken = new Set(marks.flatMap(({ x, y }) => cellsUnder(x - 2, y - 2, 4, 4)));
+  let allFit = true;
   for (const { label, x, y } of marks) {
-    if (x < 0 || y < 0 || x > width || y > height) continue;
-    const length = 9 * label.textContent.length;
-    const corners = [[7, -6], [-7 - length, -6], [7, 16], [-7 - length, 16]];
-    const cellsAt = ([right, down]) => {
-      const cells = [];
-      for (let i = Math.floor((x + right) / CELL); i * CELL <= x + right + length; i++) {
-        for (let j = Math.floor((y + down - 12) / CELL); j * CELL <= y + down; j++) cells.push(`${i},${j}`);
-      }
-      return cells;
-    };
-    const free = corners.find((corner) => !cellsAt(corner).some((cell) => taken.has(cell)));
+    const length = 7.5 * label.textContent.length;
+    const cellsAt = ([right, down]) => cellsUnder(x + right - (right < 0) * length, y + down - 11, length, 11);
+    const free = CORNERS.find((corner) => !cellsAt(corner).some((cell) => taken.has(cell)));
     label.style.display = free ? "" : "none";
-    isCrowded ||= !free;
+    allFit &&= Boolean(free);
     if (!free) continue;
     label.setAttribute("x", free[0]);
     label.setAttribute("y", free[1]);
+    label.style.textAnchor = free[0] < 0 ? "end" : "start";
     for (const cell of cellsAt(free)) taken.add(cell);
   }
-  return isCrowded;
+  return allFit;
 }
 
 function drawScaleBar(bar, zoom) {
@@ -83,12 +86,13 @@ function makeZoomable(figure) {
     svg.querySelector(".ground").setAttribute("transform", `translate(${left} ${top}) scale(${zoom})`);
     for (const text of svg.querySelectorAll(".meridian")) text.setAttribute("x", zoom * text.dataset.x + left);
     for (const text of svg.querySelectorAll(".parallel")) text.setAttribute("y", zoom * text.dataset.y + top);
-    const marks = Array.from(svg.querySelectorAll(".mark"), (mark) => {
+    const marks = Array.from(svg.querySelectorAll(".mark, .start"), (mark) => {
       const x = zoom * mark.dataset.x + left, y = zoom * mark.dataset.y + top;
       mark.setAttribute("transform", `translate(${x} ${y})`);
       return { label: mark.querySelector("text"), x, y };
     });
-    figure.querySelector(".crowded").hidden = !placeNumbers(marks, width, height);
+    const inView = marks.filter(({ x, y }) => x >= 0 && y >= 0 && x <= width && y <= height);
+    figure.querySelector(".crowded").hidden = placeLabels(inView);
     drawScaleBar(svg.querySelector(".scale"), zoom);
   }
 

@@ -100,6 +100,7 @@ def contact_figures(contact: Contact) -> tuple[Figures, Figures]:
 def sighting_figures(target: Target) -> Figures:
     """When and from where a sighting was made, and what it measured."""
     return [
+        ("File", f"{target.image}, target {target.number}"),
         *_figure("Time", "{}", target.time and target.time.replace("T", " ")),
         *_figure("Side", "{}", target.side),
         *_figure("Range", "{:.1f} m", target.range_m),
