@@ -21,13 +21,14 @@ from rbsam.survey import exports
 from rbsam.survey.input_files import InputFiles
 from rbsam.survey.journal import JOURNAL, WHOLE_TARGETS, read_journal
 from rbsam.survey.results import MASKS, RECORD
+from rbsam.survey.sonar_facts import sonar_facts
 from rbsam.survey.targets import DECIMALS, EDGES, Target, repair
 
 
 def read_targets(folder: Path, inputs: InputFiles) -> list[Target]:
     """The targets in a result folder, which may be that of a stopped run.
 
-    Only those of a complete run have their `contact`, and only from format 2 on.
+    Those of a stopped run, and those of release 0.1.0, have no `contact` yet.
     """
     try:
         version = json.loads((folder / RECORD).read_bytes())["format_version"]
@@ -35,9 +36,10 @@ def read_targets(folder: Path, inputs: InputFiles) -> list[Target]:
             return _read_format_1(folder, inputs)
         if version != exports.FORMAT_VERSION:
             raise UserError(f"A later release of rbsam wrote {folder}. Upgrade to read it.")
-        stored = read_journal(folder / WHOLE_TARGETS) if (folder / WHOLE_TARGETS).exists() else []
         if not (folder / JOURNAL).exists():
-            return stored or read_journal(folder / WHOLE_TARGETS)
+            return read_journal(folder / WHOLE_TARGETS)
+        # The journal is the newer, but lacks the contacts that no input holds.
+        stored = read_journal(folder / WHOLE_TARGETS) if (folder / WHOLE_TARGETS).exists() else []
         return read_journal(folder / JOURNAL) + [target for target in stored if not target.image]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"Cannot read the results in {folder}: {error}") from error
@@ -57,7 +59,10 @@ def _read_format_1(folder: Path, inputs: InputFiles) -> list[Target]:
                 rasterio.open(_mask_path(folder, image)) as mask,
             ):
                 found = [_with_pixels(target, mask, source) for target in found]
-        targets += [replace(target, image_shape=source.shape) for target in found]
+        for target in found:
+            centre = (target.in_pixels or shapely.box(*np.asarray(target.box))).centroid
+            facts = sonar_facts(source, centre.x, centre.y)
+            targets.append(replace(target, image_shape=source.shape, **facts))
     return targets
 
 
@@ -87,10 +92,15 @@ def _with_pixels(target: Target, mask: rasterio.DatasetReader, source: Source) -
     """The target with its outline from the mask, and from the map where another one hides it."""
     if not target.on_map:
         return target
-    window = window_of(np.asarray(target.box) + np.array([-2, -2, 2, 2]), mask.shape)
-    labels = mask.read(1, window=rasterio.windows.Window.from_slices(*window.slices))
+    box = np.asarray(target.box)
+    # Most outlines lie in their box, but a single pass could draw anywhere in its window.
+    for reach in (2, (target.length_px or 0) + 2 * (box[2:] - box[:2]).max()):
+        window = window_of(box + reach * np.array([-1, -1, 1, 1]), mask.shape)
+        labels = mask.read(1, window=rasterio.windows.Window.from_slices(*window.slices))
+        is_own = labels == target.number
+        if is_own.sum() >= (target.area_px or 0):
+            break
     to_input = Affine.translation(window.left, window.top)
-    is_own = labels == target.number
     placement = source.placement
     if placement is not None and placement.crs is not None and labels[~is_own].any():
         on_ground = shapely.transform(target.on_map, lambda xy: reproject(xy, WGS84, placement.crs))

@@ -186,11 +186,12 @@ def test_a_person_edits_an_earlier_run(tmp_path):
 
 def test_a_folder_of_release_0_1_0_is_read_whole(tmp_path):
     path, out = write_tiff(tmp_path / "m.tif", seabed()), tmp_path / "out"
-    targets, _ = run(path, [BOX, (180, 140, 200, 160)], out, filled)  # the second hides the first
+    targets, _ = run(path, [BOX, (180, 140, 200, 160)], out, filled)  # one hides the other
     collection = json.loads((out / "outlines.geojson").read_text())
     for feature in collection["features"]:
         row = feature["properties"]
         feature["properties"] = dict(list(row.items())[:20]) | {"pixel_outline": None}
+        feature["properties"]["x_max"] -= 10  # its outlines could pass their boxes
     (out / "outlines.geojson").write_text(json.dumps(collection))
     (out / "segment.json").write_text('{"format_version": 1}')
     (out / "targets.jsonl").unlink()
