@@ -26,6 +26,7 @@ OUTPUTS = {
     "segment": (
         *("segment.json", "targets.csv", "outlines.geojson", "outlines.gpkg"),
         *("outlines.kml", "contacts.csv", "contacts.html", "targets.jsonl"),
+        *("shadows.geojson", "shadows.gpkg", "profiles.csv"),
         *("masks", "overlays", *SELECTION),
     ),
     "mosaic": ("mosaic.tif", "tracks.gpkg"),

@@ -43,6 +43,7 @@ SHOWN = (
         "latitude",
         "length_m",
         "width_m",
+        "height_m",
         "area_m2",
     ),
     *("heading_deg", "length_px", "width_px", "area_px", "quality", "score", "flags"),

@@ -21,6 +21,7 @@ class EchoGrid:
 
     Attributes:
         spacing: metres of range in a column; 0 if the file records no range.
+        lengths: (N, 2) the columns that each ping fills, to port and to starboard.
         side_width: the number of columns on each side of the nadir, the line below the sonar.
         shape: the height and width in pixels.
         notes: what had to be assumed.
@@ -29,8 +30,8 @@ class EchoGrid:
     def __init__(self, pings: Pings, port_order: str = "auto", is_inverted: bool = False) -> None:
         self._samples = pings.samples
         self.spacing, self._samples_per_column = _column_scale(pings)
-        widest = (pings.sample_count / self._samples_per_column).max()
-        self.side_width = int(np.clip(widest.round(), 1, MAX_SAMPLES))
+        self.lengths = pings.sample_count / self._samples_per_column
+        self.side_width = int(np.clip(self.lengths.max().round(), 1, MAX_SAMPLES))
         self.shape = len(pings), 2 * self.side_width
         self.notes = []
         if np.abs(self._samples_per_column - 1).max() > 0.01:

@@ -85,6 +85,13 @@ class SonarLine(Source):
         gain = self._gains[side]
         return gain.to_grey(echoes.mean(axis=1), distances.mean(axis=0), self._bottom[pings])
 
+    def shows_seabed(self, window: Window, shape: Shape) -> np.ndarray:
+        """Bool, as `read` gives: False in the water column, and past the end of a short ping."""
+        rows = window.top + spread(shape[0], window.height)
+        from_nadir = window.left + spread(shape[1], window.width) + 0.5 - self.grid.side_width
+        lengths = self.grid.lengths[rows][:, np.where(from_nadir < 0, PORT, STARBOARD)]
+        return (np.abs(from_nadir) > self._bottom[rows, None]) & (np.abs(from_nadir) < lengths)
+
     def stretch(self, row: float) -> float:
         """The factor for the rows around this one that brings pixels within `max_aspect`."""
         if self.placement is None:

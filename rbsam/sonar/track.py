@@ -42,6 +42,15 @@ class Track:
         metres = self._at(self.first_range, pixels) + np.abs(columns) * self.spacing
         return np.copysign(metres, columns)
 
+    def altitude_at(self, pixels: np.ndarray) -> np.ndarray:
+        """The (P,) metres above the seabed, averaged along the track, at (P, 2) pixel positions."""
+        return self._at(self._steady_altitude, pixels)
+
+    def slant_range(self, pixels: np.ndarray) -> np.ndarray:
+        """The (P,) metres through the water to (P, 2) pixel positions, corrected or not."""
+        corrected_for = self.altitude_at(pixels) if self.is_ground_range else 0
+        return np.hypot(self.range_of(pixels), corrected_for)
+
     def to_ground(self, pixels: np.ndarray) -> np.ndarray:
         """Where the (P, 2) vertices of one shape lie.
 
@@ -115,6 +124,10 @@ class Track:
         """(N,) the altitude for which slant range is corrected."""
         if self.is_ground_range:
             return np.zeros(len(self.altitude))
+        return self._steady_altitude
+
+    @cached_property
+    def _steady_altitude(self) -> np.ndarray:
         return running_mean(np.nan_to_num(self.altitude).astype(float), self._pings_in(SMOOTHING))
 
     @cached_property

@@ -16,8 +16,8 @@ from rbsam.survey.targets import EDGES, Target, plain_columns
 
 # The columns of contacts.csv that repeat those of the best sighting.
 OF_BEST_SIGHTING = (
-    *("length_m", "width_m", "height_m", "area_m2", "heading_deg", "water_depth_m"),
-    *("score", "flags"),
+    *("length_m", "width_m", "height_m", "height_error_m", "area_m2", "heading_deg"),
+    *("water_depth_m", "score", "flags"),
 )
 CONTACT_COLUMNS = (
     *("contact", "name", "sightings", "longitude", "latitude", "easting", "northing", "crs"),

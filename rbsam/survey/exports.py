@@ -12,6 +12,7 @@ import shapely
 
 from rbsam.data.csvfile import write_csv
 from rbsam.survey.contacts import CONTACT_COLUMNS, Contact
+from rbsam.survey.heights import ProfilePoint
 from rbsam.survey.kml import write_kml
 from rbsam.survey.targets import DECIMALS, EDGES, SIGHTING_COLUMNS, Target
 from rbsam.writing import write_bytes, write_text
@@ -19,6 +20,8 @@ from rbsam.writing import write_bytes, write_text
 FORMAT_VERSION = 2  # of a result folder, and of each table in it
 CSV, GEOJSON, GEOPACKAGE = "targets.csv", "outlines.geojson", "outlines.gpkg"
 KML, CONTACTS = "outlines.kml", "contacts.csv"
+SHADOWS_GEOJSON, SHADOWS_GEOPACKAGE, PROFILES = "shadows.geojson", "shadows.gpkg", "profiles.csv"
+SHADOW_COLUMNS = ("image", "target", "name", "contact", "height_m", "height_error_m", "flags")
 
 # rbsam's own columns, in order, with their types.
 OWN_COLUMNS: dict[str, type] = {
@@ -88,6 +91,24 @@ def write_tables(folder: Path, targets: Sequence[Target], headers: dict[str, str
     _write_geojson(folder / GEOJSON, shapes, rows)
     types = {header: _common_type(row[header] for row in rows) for header in headers.values()}
     _write_geopackage(folder / GEOPACKAGE, shapes, rows, OWN_COLUMNS | types | {PIXEL_OUTLINE: str})
+
+
+def write_shadows(folder: Path, targets: Sequence[Target]) -> None:
+    """Write the shadows that were found as GeoJSON and GeoPackage, and the height profiles."""
+    shaded = [target for target in targets if not target.shadow_in_pixels.is_empty]
+    rows, points = [], []
+    for target in shaded:
+        fields = target.fields
+        in_pixels = None if target.shadow_on_map else shapely.to_wkt(target.shadow_in_pixels, 2)
+        rows.append({key: fields[key] for key in SHADOW_COLUMNS} | {PIXEL_OUTLINE: in_pixels})
+        for point in target.profile:
+            cells = [round(cell, 2) if isinstance(cell, float) else cell for cell in point]
+            points.append([target.image, target.number, target.contact, *cells])
+    shapes = [target.shadow_on_map for target in shaded]
+    types = {key: OWN_COLUMNS[key] for key in SHADOW_COLUMNS} | {PIXEL_OUTLINE: str}
+    _write_geojson(folder / SHADOWS_GEOJSON, shapes, rows)
+    _write_geopackage(folder / SHADOWS_GEOPACKAGE, shapes, rows, types)
+    write_csv(folder / PROFILES, ["image", "target", "contact", *ProfilePoint._fields], points)
 
 
 def _common_type(cells: Iterable[Any]) -> type:

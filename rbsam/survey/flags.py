@@ -17,6 +17,7 @@ from rbsam.outline.window import Outline
 CUT = "cut"  # the target runs past its box, or reaches the edge of its input's data
 NO_CONTRAST = "no_contrast"  # nothing in the box stands out from its surroundings
 NOT_COVERED = "not_covered"  # no input holds the contact
+HEIGHT_LOWER_BOUND = "height_lower_bound"  # the shadow runs out of range
 # `Source.doubts` adds water_column and navigation.
 
 BOX_CELLS = 48  # along each side of the box

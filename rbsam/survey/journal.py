@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from rbsam.survey.heights import ProfilePoint
 from rbsam.survey.targets import Target
 from rbsam.writing import append_text, write_text
 
 JOURNAL, WHOLE_TARGETS = "unfinished.jsonl", "targets.jsonl"
+SHAPES = ("in_pixels", "on_map", "shadow_in_pixels", "shadow_on_map")
 
 
 def write_journal(path: Path, targets: Iterable[Target]) -> None:
@@ -36,8 +38,8 @@ def read_journal(path: Path) -> list[Target]:
             given_at=values["given_at"] and tuple(values["given_at"]),
             flags=tuple(values["flags"]),
             image_shape=tuple(values["image_shape"]),
-            in_pixels=shapely.from_wkb(values["in_pixels"]),
-            on_map=shapely.from_wkb(values["on_map"]),
+            profile=tuple(map(ProfilePoint._make, values["profile"])),
+            **{name: shapely.from_wkb(values[name]) for name in SHAPES},
         )
         targets.append(Target(**values))
     return targets
@@ -46,7 +48,6 @@ def read_journal(path: Path) -> list[Target]:
 def _as_line(target: Target) -> str:
     values = vars(target) | {
         "box": np.asarray(target.box).tolist(),
-        "in_pixels": shapely.to_wkb(target.in_pixels, hex=True),
-        "on_map": shapely.to_wkb(target.on_map, hex=True),
+        **{name: shapely.to_wkb(getattr(target, name), hex=True) for name in SHAPES},
     }
     return json.dumps(values) + "\n"

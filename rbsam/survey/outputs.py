@@ -19,8 +19,8 @@ from rbsam.writing import write_bytes
 
 BLOCK = 512  # pixels: a mask's tiles, of which only those under a target are stored
 OVERLAY = 800  # pixels on the longer side
-MAGENTA, YELLOW = (255, 0, 255), (255, 220, 0)
-COLOURS = [(0, 0, 0), *[(255, 255, 255), MAGENTA, (0, 220, 255), YELLOW, (0, 220, 90)] * 51]
+MAGENTA, YELLOW, BLUE = (255, 0, 255), (255, 220, 0), (0, 220, 255)
+COLOURS = [(0, 0, 0), *[(255, 255, 255), MAGENTA, BLUE, YELLOW, (0, 220, 90)] * 51]
 TINT = 0.15  # of magenta, inside an outline
 
 
@@ -82,7 +82,7 @@ def _paint(targets: list[Target], window: Window, dtype: str) -> np.ndarray:
 
 
 def draw_overlay(target: Target, window: Window, view: np.ndarray) -> Image.Image:
-    """An RGB picture of a window, with the target's outline in magenta and its box in yellow.
+    """An RGB picture of a window, with an outline in magenta, its shadow blue and its box yellow.
 
     Args:
         target: What to draw.
@@ -94,9 +94,12 @@ def draw_overlay(target: Target, window: Window, view: np.ndarray) -> Image.Imag
     image = Image.fromarray(view).resize((width, height)).convert("RGB")
     origin = np.array([window.left, window.top])
     scale = np.array([width / window.width, height / window.height])
-    outline = shapely.transform(target.in_pixels, lambda xy: (xy - origin) * scale)
+    shapes = [target.in_pixels, target.shadow_in_pixels]
+    outline, shadow = shapely.transform(shapes, lambda xy: (xy - origin) * scale)
 
     pen = ImageDraw.Draw(image)
+    for ring in shapely.get_rings(shapely.get_parts(shadow)):
+        pen.line(shapely.get_coordinates(ring).ravel().tolist(), BLUE)
     if not outline.is_empty:
         tint = features.rasterize(
             [(outline, round(255 * TINT))], out_shape=(height, width), dtype="uint8"

@@ -38,6 +38,7 @@ MASKS, OVERLAYS = "masks", "overlays"
 CONTENTS = (
     *(RECORD, JOURNAL, exports.CSV, exports.GEOJSON, exports.GEOPACKAGE, exports.KML),
     *(exports.CONTACTS, PAGE, WHOLE_TARGETS, MASKS, OVERLAYS),
+    *(exports.SHADOWS_GEOJSON, exports.SHADOWS_GEOPACKAGE, exports.PROFILES),
 )
 
 
@@ -177,6 +178,7 @@ class ResultFolder(AbstractContextManager):
         targets = with_eastings(targets, self._output_crs)
         contacts = group_by_contact(targets)
         exports.write_tables(self.folder, targets, self._headers)
+        exports.write_shadows(self.folder, targets)
         exports.write_contacts(self.folder, contacts, self._headers)
         write_journal(self.folder / WHOLE_TARGETS, targets)
         for source in list(self._unpainted):

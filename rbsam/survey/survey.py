@@ -31,7 +31,7 @@ from rbsam.survey.input_files import InputFiles, input_options
 from rbsam.survey.outputs import draw_overlay
 from rbsam.survey.plan import MIN_SCORE, POINT_SIZE, PlacedBox, Plan, make_plan
 from rbsam.survey.results import ResultFolder, merged
-from rbsam.survey.targets import Target, measure_target, uncovered_target
+from rbsam.survey.targets import Target, measure_target, uncovered_target, with_height
 
 if TYPE_CHECKING:
     from rbsam.outline.predictor import Predictor
@@ -207,7 +207,10 @@ class Survey(AbstractContextManager):
         return targets
 
     def measure(
-        self, shape: shapely.Geometry | ArrayLike, like: Target | str | None = None
+        self,
+        shape: shapely.Geometry | ArrayLike,
+        like: Target | str | None = None,
+        shadow_end: ArrayLike | None = None,
     ) -> Target:
         """The target for an outline that a person drew or edited. No model runs.
 
@@ -215,6 +218,7 @@ class Survey(AbstractContextManager):
             shape: Shapely polygons, or the (N, 2) corners x, y of one, in the input's pixels.
             like: The target that it replaces, whose input, number, contact, name and columns it
                 keeps. For a new target, the name of its input; a lone input needs none.
+            shadow_end: On a sonar line, the x, y at which the person sees the longest shadow end.
         """
         if not isinstance(like, Target):
             self.files.file(like)  # refuses a name that is no input's
@@ -222,6 +226,8 @@ class Survey(AbstractContextManager):
         home = self.files.file(like.image)
         self._hold(home.source)
         target = measure_drawn(shape, like, home, OVERLAY_MARGIN)
+        if shadow_end is not None:
+            target = with_height(target, home.source, shadow_end)
         return with_eastings([target], self.output_crs)[0]
 
     def contacts(self, targets: Iterable[Target], merge: bool = True) -> list[Contact]:

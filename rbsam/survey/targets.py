@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
+import shapely.affinity
 from affine import Affine
+from numpy.typing import ArrayLike
 from rasterio import features
 
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.geodesy import WGS84, bearing, from_metres, reproject, to_metres
-from rbsam.data.source import InputFile, Placement, Shape
+from rbsam.data.source import InputFile, Placement, Shape, Source
 from rbsam.outline.window import Outline, whole_pixels
-from rbsam.survey.flags import NOT_COVERED, find_flags
+from rbsam.survey.flags import HEIGHT_LOWER_BOUND, NOT_COVERED, find_flags
+from rbsam.survey.heights import ProfilePoint, measure_height
 from rbsam.survey.sonar_facts import sonar_facts
 
 LONGEST_EDGE = 8  # pixels: a straight edge on a waterfall is a curve on the seabed
@@ -31,6 +34,7 @@ DECIMALS = {
 EDGES = ("x_min", "y_min", "x_max", "y_max")
 # The columns that say what was seen, when and from where, with their types.
 SIGHTING_COLUMNS: dict[str, type] = {
+    **dict.fromkeys(("height_m", "height_error_m"), float),
     "contact": int,
     **dict.fromkeys(("time", "side"), str),
     **dict.fromkeys(("range_m", "altitude_m", "depth_m", "water_depth_m"), float),
@@ -56,6 +60,9 @@ class Target:
         columns: The user's own columns, by their own headers.
         in_pixels: The outline in the input's pixels; empty if nothing was found.
         on_map: The outline in WGS 84.
+        shadow_in_pixels: Its shadow in the input's pixels; empty if none was found.
+        shadow_on_map: Its shadow in WGS 84.
+        profile: The height that each ping's shadow gives.
         image_shape: The input's height and width.
     """
 
@@ -67,6 +74,8 @@ class Target:
     latitude: float | None = None
     length_m: float | None = None
     width_m: float | None = None
+    height_m: float | None = None
+    height_error_m: float | None = None
     area_m2: float | None = None
     heading_deg: float | None = None
     quality: float | None = None
@@ -92,6 +101,9 @@ class Target:
     columns: dict[str, Any] = field(default_factory=dict)
     in_pixels: shapely.MultiPolygon = field(default_factory=shapely.MultiPolygon, repr=False)
     on_map: shapely.MultiPolygon | None = field(default=None, repr=False)
+    shadow_in_pixels: shapely.MultiPolygon = field(default_factory=shapely.MultiPolygon, repr=False)
+    shadow_on_map: shapely.MultiPolygon | None = field(default=None, repr=False)
+    profile: tuple[ProfilePoint, ...] = field(default=(), repr=False)
     image_shape: Shape = (0, 0)
 
     @property
@@ -137,6 +149,7 @@ class Target:
             x_px=None if self.x_px is None else self.x_px + x,
             y_px=None if self.y_px is None else self.y_px + y,
             in_pixels=shapely.transform(self.in_pixels, lambda xy: xy + np.array([x, y])),
+            shadow_in_pixels=shapely.affinity.translate(self.shadow_in_pixels, x, y),
         )
 
 
@@ -191,7 +204,27 @@ def measure_target(
         image_shape=home.file.shape,
         **measured,
     )
-    return target.shifted(-home.window.left, -home.window.top)
+    return with_height(target, source).shifted(-home.window.left, -home.window.top)
+
+
+def with_height(target: Target, source: Source, shadow_end: ArrayLike | None = None) -> Target:
+    """The target, whose positions are in `source`, with all that `measure_height` finds."""
+    height = measure_height(source, target.in_pixels, shadow_end)
+    flags = set(target.flags) - {HEIGHT_LOWER_BOUND}
+    if height.is_lower_bound:
+        flags.add(HEIGHT_LOWER_BOUND)
+    on_map = None
+    if source.placement is not None and not height.shadow.is_empty:
+        on_map = _measure_on_ground(height.shadow, source.placement).get("on_map")
+    return replace(
+        target,
+        height_m=height.height_m,
+        height_error_m=height.error_m,
+        flags=tuple(sorted(flags)),
+        shadow_in_pixels=height.shadow,
+        shadow_on_map=on_map,
+        profile=height.profile,
+    )
 
 
 def uncovered_target(annotation: Annotation) -> Target:

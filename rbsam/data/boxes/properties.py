@@ -32,7 +32,15 @@ MEASURED = {
 SIGNS_OF_RESULTS = {"target", "area_px", "angle_deg"}
 SIGNS_OF_CONTACTS = {"sightings", "spread_m", "best_sighting"}
 # The tables of release 0.1.0 lack these, so there such a column is the user's own.
-OF_CONTACTS = {"contact", "height_m", "water_depth_m", "easting", "northing", "crs"}
+OF_CONTACTS = {
+    "contact",
+    "height_m",
+    "height_error_m",
+    "water_depth_m",
+    "easting",
+    "northing",
+    "crs",
+}
 OF_SIGHTINGS = {"time", "side", "range_m", "altitude_m", "depth_m"}
 CONTACT_MARGIN = 0.1  # of a contact's length: the room around it when it serves as a box again
 

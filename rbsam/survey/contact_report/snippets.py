@@ -71,7 +71,7 @@ def make_snippet(source: Source, target: Target, pixels: int) -> Snippet:
     """The snippet of a target, whose positions are in `source`, with so many pixels a side."""
     frame = _frame(source, target)
     box = shapely.box(*np.asarray(target.box))
-    shadow = shapely.MultiPolygon()
+    shadow = target.shadow_in_pixels
     outline, shadow, box = shapely.transform([target.in_pixels, shadow, box], frame.to_plane)
     low, high = shapely.total_bounds([outline or box, shadow]).reshape(2, 2)
     pixel_size = math.sqrt(box.area / shapely.box(*np.asarray(target.box)).area)

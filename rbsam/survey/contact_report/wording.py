@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from rbsam.survey.contacts import Contact
+from rbsam.survey.flags import HEIGHT_LOWER_BOUND
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.targets import Target
 
@@ -13,6 +14,10 @@ FLAGS = {
     "cut": (
         "Partly seen",
         "It goes on past its box or past the edge of the data, so it is larger than stated.",
+    ),
+    HEIGHT_LOWER_BOUND: (
+        "May be higher",
+        "Its shadow runs past the sonar's range, so it is at least as high as stated.",
     ),
     "no_contrast": (
         "Faint",
@@ -71,7 +76,11 @@ def degrees_and_minutes(degrees: float, letters: str, decimals: int = 4) -> str:
 
 def height_text(target: Target) -> str:
     """The height in metres for a column of a table, or nothing."""
-    return ""
+    if target.height_m is None:
+        return ""
+    if HEIGHT_LOWER_BOUND in target.flags:
+        return f"\N{GREATER-THAN OR EQUAL TO} {target.height_m:.1f}"
+    return f"{target.height_m:.1f} ± {max(target.height_error_m or 0, 0.1):.1f}"
 
 
 def contact_figures(contact: Contact) -> tuple[Figures, Figures]:
@@ -91,6 +100,7 @@ def contact_figures(contact: Contact) -> tuple[Figures, Figures]:
     place += _figure("Water depth", "{:.1f} m, not reduced for tide", best.water_depth_m)
 
     size = _figure("Size", "{}", _size(best))
+    size += _figure("Height", "{} m", height_text(best) or None)
     size += _figure("Area", "{:,.1f} m²", best.area_m2)
     size += _figure("Long axis", "{}", _axis(best.heading_deg))
     size += _figure("Detector's score", "{:.2f}", best.score)
@@ -107,6 +117,7 @@ def sighting_figures(target: Target) -> Figures:
         *_figure("Altitude", "{:.1f} m", target.altitude_m),
         *_figure("Sonar depth", "{:.1f} m", target.depth_m),
         *_figure("Size", "{}", _size(target) or "nothing was outlined"),
+        *_figure("Height", "{} m", height_text(target) or None),
     ]
 
 

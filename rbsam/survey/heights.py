@@ -1,0 +1,169 @@
+"""A target's height above the seabed, from its shadow. docs/heights.md has the geometry."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+from rbsam.data.source import Source
+from rbsam.errors import UserError
+from rbsam.outline.shadow import Spans
+from rbsam.sonar.line import SonarLine
+from rbsam.sonar.track import Track
+from rbsam.survey.shadows import Shadow, find_shadow
+
+# What the uncertainty allows for.
+EDGE_ERROR = 3.0  # pixels, at each end of the shadow
+ALTITUDE_ERROR = 0.04  # of the altitude
+SEABED_SLOPE = 0.01  # metres of rise or fall for each metre of shadow
+SEABED_RELIEF = 0.08  # metres
+BISECTIONS = 24
+PERSON_REACH = 3  # pings each way: the shadow's start, for an end that a person gave
+
+
+class ProfilePoint(NamedTuple):
+    """The highest thing that one ping met. These are columns of profiles.csv."""
+
+    along_m: float  # along the target's long axis, from one end
+    height_m: float
+    is_lower_bound: bool
+    y_px: float  # the ping's row
+    shadow_start_px: float  # columns of the waterfall
+    shadow_end_px: float
+
+
+@dataclass(frozen=True)
+class Height:
+    """What a shadow tells. The figures are None without a shadow, or without sonar geometry.
+
+    Attributes:
+        height_m: Of the highest point above the seabed.
+        error_m: How far that may be off, either way.
+        is_lower_bound: Whether some of the shadow runs out of range, so that the target is
+            at least this high.
+        shadow: In the source's pixels; empty if none was found.
+        profile: One point for each ping that has a shadow, in the order of the pings.
+    """
+
+    height_m: float | None = None
+    error_m: float | None = None
+    is_lower_bound: bool = False
+    shadow: shapely.MultiPolygon = field(default_factory=shapely.MultiPolygon, repr=False)
+    profile: tuple[ProfilePoint, ...] = field(default=(), repr=False)
+
+
+def measure_height(
+    source: Source, outline: shapely.Geometry, shadow_end: ArrayLike | None = None
+) -> Height:
+    """Find the shadow behind an outline, and work out the heights. No model runs.
+
+    Args:
+        source: The input. Only a sonar line with a known range and altitude gives heights.
+        outline: Polygons in its pixels.
+        shadow_end: The x, y at which a person sees the longest shadow end. It replaces the end
+            that was found on that ping, and no other ping may then give a greater height.
+
+    Raises:
+        UserError: `shadow_end` cannot be the end of this outline's shadow.
+    """
+    if outline.is_empty:
+        return Height()
+    shadow = find_shadow(source, outline)
+    track = source.placement if isinstance(source, SonarLine) else None
+    if track is None or not (track.altitude > 0).all():
+        if shadow_end is not None:
+            raise UserError("A shadow gives a height only on a line with a range and an altitude.")
+        return Height(shadow=shadow.shape)
+    if shadow_end is not None:
+        shadow = _ending_at(shadow, np.asarray(shadow_end, float), outline, source, track)
+    if not len(shadow.spans.rays):
+        return Height()
+
+    starts, ends = shadow.points(shadow.spans.starts), shadow.points(shadow.spans.ends)
+    heights, errors = _heights(shadow, track)
+    along = _along_axis(outline, ends, 1 - heights / track.altitude_at(ends), track)
+    columns = along, heights, shadow.spans.is_cut, ends[:, 1], starts[:, 0], ends[:, 0]
+    profile = tuple(map(ProfilePoint, *(column.tolist() for column in columns)))
+    highest = heights.argmax()
+    is_cut = bool(shadow.spans.is_cut.any())
+    return Height(float(heights[highest]), float(errors[highest]), is_cut, shadow.shape, profile)
+
+
+def _heights(shadow: Shadow, track: Track) -> tuple[np.ndarray, np.ndarray]:
+    """The (K,) metres of height on each of the shadow's rays, and their uncertainties."""
+    spans = shadow.spans
+    altitude = track.altitude_at(shadow.points(spans.ends))
+    start, end = (track.slant_range(shadow.points(edge)) for edge in (spans.starts, spans.ends))
+    # One straight ray leads from the sonar over the top to the shadow's end. The top's own echo
+    # comes at its true distance, so slant ranges allow for layover by themselves.
+    heights = altitude * (1 - start / end)
+    # The foot of a thin wall echoes later than its top, and would hide where the shadow starts.
+    start_on_ground, end_on_ground = np.sqrt((np.stack([start, end]) ** 2 - altitude**2).clip(1e-6))
+    if_wall = altitude * (1 - start_on_ground / end_on_ground)
+    pixel = abs(shadow.to_pixels.a) * track.spacing
+    errors = [
+        EDGE_ERROR * pixel * altitude / end,
+        ALTITUDE_ERROR * heights,
+        SEABED_SLOPE * (end_on_ground - start_on_ground),
+        np.full(len(heights), SEABED_RELIEF),
+        (if_wall - heights) / 2,
+    ]
+    return heights, np.linalg.norm(errors, axis=0)
+
+
+def _along_axis(
+    outline: shapely.Geometry, ends: np.ndarray, shares: np.ndarray, track: Track
+) -> np.ndarray:
+    """(K,) metres along the long axis, for tops that stand `shares` of the way out to `ends`."""
+    below_sonar = track.to_seabed(
+        np.column_stack([np.full(len(ends), track.side_width), ends[:, 1]])
+    )
+    tops = below_sonar + shares[:, None] * (track.to_seabed(ends) - below_sonar)
+    vertices = track.to_seabed(shapely.get_coordinates(outline))
+    corners = shapely.get_coordinates(shapely.oriented_envelope(shapely.multipoints(vertices)))
+    axis = max(np.diff(corners[:3], axis=0), key=np.linalg.norm, default=np.zeros(2))
+    axis = axis / max(float(np.linalg.norm(axis)), 1e-9)
+    if (below_sonar[-1] - below_sonar[0]) @ axis < 0:  # count from the end that was passed first
+        axis = -axis
+    return tops @ axis - (vertices @ axis).min()
+
+
+def _ending_at(
+    shadow: Shadow, end: np.ndarray, outline: shapely.Geometry, source: Source, track: Track
+) -> Shadow:
+    """The shadow with a person's end on one ray, and with every higher ray cut down to match."""
+    if end.shape != (2,) or not np.isfinite(end).all():
+        raise UserError("A shadow's end is two finite numbers, x and y.")
+    end = end.clip(0, np.subtract(source.shape[::-1], (0, 0.5)))
+    along, across = ~shadow.to_pixels @ end
+    spans, ray = shadow.spans, int(across // 1)
+    corners = np.column_stack(~shadow.to_pixels @ shapely.get_coordinates(outline).T)
+    if len(spans.rays) and np.abs(spans.rays - ray).min() <= PERSON_REACH:
+        start = spans.starts[np.abs(spans.rays - ray).argmin()]
+    else:  # no shadow was found there, so it starts at the back of the outline
+        row = np.clip(ray + 0.5, corners[:, 1].min(), corners[:, 1].max())
+        beam = shapely.affinity.affine_transform(
+            shapely.box(corners[:, 0].min(), row - 1, corners[:, 0].max(), row + 1),
+            shadow.to_pixels.to_shapely(),
+        )
+        met = shapely.get_coordinates(outline.intersection(beam) or outline)
+        start = (~shadow.to_pixels @ met.T)[0].max()
+    if along <= start:
+        raise UserError("A shadow's end lies behind its target, on the side away from the track.")
+
+    is_cut = not 1 < end[0] < source.shape[1] - 1
+    given = Spans(*(np.array([value]) for value in (ray, start, start, along, is_cut, 0.0)))
+    highest = _heights(Shadow(given, shadow.to_pixels), track)[0][0]
+    # Find where the shadow of something as high would end on each other ray.
+    low, high = spans.starts.astype(float), spans.ends.astype(float)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        heights, _ = _heights(Shadow(spans._replace(ends=middle), shadow.to_pixels), track)
+        low, high = np.where(heights <= highest, (middle, high), (low, middle))
+    others = spans._replace(ends=low, is_cut=np.zeros(len(low), bool))
+    is_kept = spans.rays != ray
+    order = np.argsort(np.append(spans.rays[is_kept], ray))
+    merged = (np.append(part[is_kept], own)[order] for part, own in zip(others, given))
+    return Shadow(Spans(*merged), shadow.to_pixels)

@@ -1,0 +1,116 @@
+"""A target's shadow on its input: away from the track on a line, and inferred on a picture."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+import shapely.affinity
+from affine import Affine
+from rasterio import features
+from scipy import ndimage
+
+from rbsam.data.source import Source, Window
+from rbsam.outline.shadow import Spans, find_spans
+from rbsam.outline.window import window_around
+from rbsam.sonar.line import SonarLine
+
+MOST_PIXELS = 2048  # a line is thinned to so many rays, and so many pixels on each
+SEABED_BESIDE = 0.4  # of the outline's breadth, on each side: it shows how bright the seabed is
+PICTURE_REACH = 1.5  # outline lengths: how far a shadow is followed on a picture
+OUTLINE_PIXELS = 160  # a picture is reduced until the outline is no longer than this
+DIRECTIONS = 16  # that the sound may take across a picture
+SLANTED_WEIGHT = 0.8  # most pictures are waterfalls, so a slanted direction must be clearly better
+
+
+class Shadow(NamedTuple):
+    """A shadow on a grid of rays. `to_pixels` maps the grid's x, y to the input's."""
+
+    spans: Spans
+    to_pixels: Affine
+
+    def points(self, along_rays: np.ndarray) -> np.ndarray:
+        """The (K, 2) positions in the input of one place on each ray, such as `spans.ends`."""
+        return np.column_stack(self.to_pixels @ (along_rays, self.spans.rays + 0.5))
+
+    @property
+    def shape(self) -> shapely.MultiPolygon:
+        """Its outline in the input's pixels."""
+        spans = self.spans
+        strips = shapely.box(spans.starts, spans.rays, spans.ends, spans.rays + 1)
+        joined = shapely.affinity.affine_transform(
+            shapely.union_all(strips).simplify(0), self.to_pixels.to_shapely()
+        )
+        return shapely.MultiPolygon(list(shapely.get_parts(joined)))
+
+
+def find_shadow(source: Source, outline: shapely.Geometry) -> Shadow:
+    """The shadow behind an outline, which is in the pixels of `source` and not empty."""
+    if isinstance(source, SonarLine):
+        return _on_line(source, outline)
+    return _on_picture(source, outline)
+
+
+def _on_line(line: SonarLine, outline: shapely.Geometry) -> Shadow:
+    x_min, y_min, x_max, y_max = outline.bounds
+    height, width = line.shape
+    nadir = line.grid.side_width
+    beside = 12 + SEABED_BESIDE * (y_max - y_min)
+    top, bottom = max(0, math.floor(y_min - beside)), min(height, math.ceil(y_max + beside))
+    is_port = outline.centroid.x < nadir
+    left = 0 if is_port else min(max(nadir, math.floor(x_min)), width - 1)
+    right = max(min(nadir, math.ceil(x_max)), 1) if is_port else width
+    window = Window(top, left, bottom - top, right - left)
+    shape = min(window.height, MOST_PIXELS), min(window.width, MOST_PIXELS)
+    grey, is_seen = line.read(window, shape), line.shows_seabed(window, shape)
+    across, down = window.width / shape[1], window.height / shape[0]
+    to_pixels = Affine(across, 0, left, 0, down, top)
+    if is_port:
+        grey, is_seen = grey[:, ::-1], is_seen[:, ::-1]
+        to_pixels = Affine(-across, 0, right, 0, down, top)
+    mask = features.geometry_mask([outline], shape, to_pixels, invert=True)
+    return Shadow(find_spans(grey, is_seen, mask), to_pixels)
+
+
+def _on_picture(source: Source, outline: shapely.Geometry) -> Shadow:
+    """A picture does not say where the sonar was, so the direction with most shadow is taken."""
+    box = np.array(outline.bounds)
+    length = max(box[2:] - box[:2])
+    window = window_around(box, source.shape, PICTURE_REACH)
+    step = max(1, length / OUTLINE_PIXELS)  # the input's pixels in one of the grid
+    view = source.view(window, math.ceil(max(window.height, window.width) / step))
+    layers = view, _without_margins(source, view)
+    to_view = Affine.scale(view.shape[1] / window.width, view.shape[0] / window.height)
+    to_view @= Affine.translation(-window.left, -window.top)
+    corners = shapely.get_coordinates(outline.convex_hull)
+
+    best, most = None, -1.0
+    for angle in np.arange(DIRECTIONS) * 360 / DIRECTIONS:
+        turned = Affine.rotation(angle) @ Affine.scale(step)
+        along, across = ~turned @ corners.T
+        beside = 6 + SEABED_BESIDE * np.ptp(across)
+        to_pixels = turned @ Affine.translation(along.min() // 1, (across.min() - beside) // 1)
+        reach = np.ptp(along) + PICTURE_REACH * length / step
+        shape = math.ceil(np.ptp(across) + 2 * beside), math.ceil(reach)
+        rows, columns = np.indices(shape) + 0.5
+        x, y = to_view @ to_pixels @ (columns, rows)
+        grey, is_seen = (
+            ndimage.map_coordinates(layer, [y - 0.5, x - 0.5], order=0, mode="grid-constant")
+            for layer in layers
+        )
+        mask = features.geometry_mask([outline], shape, to_pixels, invert=True)
+        spans = find_spans(grey, is_seen, mask)
+        darkness = spans.darkness.sum() * (SLANTED_WEIGHT if angle % 90 else 1)
+        if darkness > most:
+            best, most = Shadow(spans, to_pixels), darkness
+    assert best is not None
+    return best
+
+
+def _without_margins(source: Source, view: np.ndarray) -> np.ndarray:
+    """Bool, as `view`: False in the black beyond a map's swath, which is no shadow."""
+    if source.placement is None or source.placement.crs is None:
+        return np.ones(view.shape, bool)
+    pieces, _ = ndimage.label(view == 0)
+    on_border = np.concatenate([pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]])
+    return ~np.isin(pieces, on_border[on_border > 0])
