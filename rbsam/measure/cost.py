@@ -11,7 +11,7 @@ from rbsam.backbones.backbone import Backbone
 from rbsam.backbones.repeats import SAM, Repeat, executions
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.labelled import LabelledImage
-from rbsam.measure.measurement import Measurement, MeasuringContext
+from rbsam.measure.measurement import Measurement, MeasuringContext, without_store
 from rbsam.measure.tasks import CountsTask
 from rbsam.store import digest
 from rbsam.tables import Components
@@ -102,7 +102,7 @@ class MeasureCost:
         return "overheads" in self.context.store.read(self._entry()).get(self._machine(), {})
 
     def work(self, protocol: TimingProtocol) -> list[Work]:
-        """Return what `run` would do."""
+        """Return what timing by `protocol` would do."""
         backbone = self.context.checkpoint.backbone
         images = len(self.images(protocol))
         traversals = protocol.warm_up + images * protocol.passes
@@ -115,11 +115,8 @@ class MeasureCost:
             Work(self.image_size, pairs * pair, pairs * 2),
         ]
 
-    def run(self, protocol: TimingProtocol) -> None:
-        """Time this machine, and store the outcome."""
-        from rbsam.measure.stopwatch import Stopwatch
-
-        timing = Stopwatch(self.context).time_costs(self, protocol)
+    def save(self, timing: Timing) -> None:
+        """Store what `Stopwatch.time_costs` found on this machine."""
         self.context.store.write(self._entry(), {self._machine(): asdict(timing)})
 
     def _entry(self) -> str:
@@ -148,8 +145,6 @@ class MeasureReruns:
 
     def run(self, precision: str) -> None:
         """Measure, and store the outcome."""
-        from rbsam.measure.stopwatch import without_store
-
         samples = self.reference.samples[:RERUN_IMAGES]
         runs = []
         for _ in range(2):

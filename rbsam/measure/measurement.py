@@ -1,8 +1,11 @@
 """What every table's measurement shares: look in the store first, and choose a device last."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rbsam.backbones.checkpoints import Checkpoint
@@ -56,6 +59,13 @@ class MeasuringContext:
     def accelerator(self) -> str:
         """The device that was asked for, such as auto, cpu or cuda:1."""
         return self.trainer.get("accelerator", "auto")
+
+
+@contextmanager
+def without_store(context: MeasuringContext) -> Iterator[MeasuringContext]:
+    """Yield `context` with an empty store, which is thrown away afterwards."""
+    with TemporaryDirectory() as folder:
+        yield replace(context, store=Store(Path(folder)))
 
 
 class Measurement(ABC, Generic[Table, Task]):

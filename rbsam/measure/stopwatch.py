@@ -3,12 +3,8 @@
 import os
 import platform
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -25,18 +21,10 @@ from rbsam.measure.cost import MeasureCost, Timing, TimingProtocol, Work, every_
 from rbsam.measure.counts import MeasureCounts
 from rbsam.measure.frozen import collate
 from rbsam.measure.labelled import LabelledImage
-from rbsam.measure.measurement import Measurement, MeasuringContext
+from rbsam.measure.measurement import Measurement, MeasuringContext, without_store
 from rbsam.outline.predictor import Predictor
-from rbsam.store import Store
 
 Action = Callable[[], object]
-
-
-@contextmanager
-def without_store(context: MeasuringContext) -> Iterator[MeasuringContext]:
-    """Yield `context` with an empty store, which is thrown away afterwards."""
-    with TemporaryDirectory() as folder:
-        yield replace(context, store=Store(Path(folder)))
 
 
 class Stopwatch:

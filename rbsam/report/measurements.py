@@ -194,7 +194,8 @@ def measure_missing(
         reference = measurements.components(choice.samples)
         MeasureReruns(reference).run(reference.run().precision)
     if protocol and _lacks_timing(measurements, repeat, forced):
-        measurements.cost(repeat).run(protocol)
+        cost = measurements.cost(repeat)
+        cost.save(Stopwatch(context).time_costs(cost, protocol))
 
 
 def _lacks_reruns(measurements: ReportMeasurements, choice: Choice) -> bool:
