@@ -40,7 +40,7 @@ def compare_selections(folder: Path, expected: Path | None) -> None:
     """Print each block's Q in both precisions."""
     if expected:
         table = read_components(expected)
-        paths = [next(folder.rglob(name)) for name in table.images]
+        paths = [folder / name for name in table.images]
         full = select(table, Score())
     else:
         paths = sorted(folder.iterdir())[:REFERENCE_IMAGES]
