@@ -24,7 +24,7 @@ from rbsam.gtee.selection import Selection
 from rbsam.locations import ROOT, cache_folder
 from rbsam.measure.measurement import MeasuringContext
 from rbsam.measure.selection import SelectionMethod
-from rbsam.outline.views import as_views
+from rbsam.outline.views import as_views, tightens
 from rbsam.store import Store
 
 if TYPE_CHECKING:
@@ -75,6 +75,7 @@ def load_predictor(
     repeat: int | str | Sequence[Extra] | None = "paper",
     *,
     fast: bool = False,
+    tighten: bool | None = None,
     image_size: int | None = None,
     adapter: PathLike | None = None,
     weights: PathLike | None = None,
@@ -104,28 +105,40 @@ def load_predictor(
     )
     if not (image_size or trained):
         predictor.views = as_views(_experiment("fast" if fast else "best")["views"])
+    predictor.tighten = tightens(tighten, context.checkpoint.backbone, predictor.views)
     return predictor
 
 
 def segment(
-    image: Image, boxes: ArrayLike, predictor: "Predictor | None" = None, **settings: Any
+    image: Image,
+    boxes: ArrayLike | None = None,
+    predictor: "Predictor | None" = None,
+    *,
+    point: ArrayLike | None = None,
+    include: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
+    **settings: Any,
 ) -> list["Target"]:
-    """Outline and measure boxes on one image, as `rbsam segment` does.
+    """Outline and measure targets on one image, as `rbsam segment` does.
 
     Args:
         image: A picture, a GeoTIFF or an XTF line by its path, or an array of pixels.
         boxes: (4,) or (N, 4) pixel edges x_min, y_min, x_max, y_max.
         predictor: The model. The default is `load_predictor()`, loaded for this call.
+        point: In place of boxes, x, y on or beside a target; or (N, 2), for as many targets.
+        include, exclude: (N, 2) points on a lone target, and beside it.
         **settings: Those of `Survey`: input_crs, pixel_size, band, polarity and xtf.
 
     Returns:
-        One target for each box, in the same order.
+        One target for each box or point, in the same order.
     """
     from rbsam.survey.survey import Survey
 
+    if boxes is not None and point is not None:
+        raise UserError("Give either boxes or point, not both.")
     with Survey(_path_or_array(image), **settings) as survey:
         survey.source()  # an unreadable file is refused before the model loads
-        plan = survey.place(boxes)
+        plan = survey.place(boxes if point is None else point, include=include, exclude=exclude)
         return survey.outline(plan, predictor or load_predictor())
 
 

@@ -1,8 +1,6 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
-from survey.samples import BOX, bright, seabed, write_tiff
+from survey.samples import BOX, model, seabed, write_tiff
 
 import rbsam
 
@@ -11,7 +9,7 @@ def test_a_deep_image_is_scaled_within_each_window(tmp_path):
     pixels = seabed().astype(np.uint16)
     pixels[:20] = 60_000  # far from the box
     for image in (pixels, np.ma.masked_equal(pixels, 20), write_tiff(tmp_path / "a.tif", pixels)):
-        [outline] = rbsam.segment(image, BOX, SimpleNamespace(outline=bright, views=()))
+        [outline] = rbsam.segment(image, BOX, model())
         assert outline.mask.sum() == 800
 
 

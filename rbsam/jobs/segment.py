@@ -1,4 +1,4 @@
-"""Turn boxes on survey files into mapped outlines."""
+"""Turn boxes and points on survey files into mapped outlines."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,9 +21,11 @@ from rbsam.jobs.select import choose_repeat
 from rbsam.jobs.settings import SINGLE_PASS
 from rbsam.measure.identity import identify
 from rbsam.measure.measurement import MeasuringContext
-from rbsam.outline.views import as_views
+from rbsam.outline.locator_constants import locator_digest
+from rbsam.outline.views import as_views, tightens
 from rbsam.report.terminal import text_table
 from rbsam.survey.digests import file_digest
+from rbsam.survey.given_boxes import as_points
 from rbsam.survey.plan import Plan
 from rbsam.survey.reference import reference_samples
 from rbsam.survey.results import ResultFolder, read_record
@@ -101,12 +103,18 @@ def run(run: Run) -> Result:
 
 
 def _place_boxes(survey: Survey, cfg: DictConfig) -> Plan:
-    if (cfg.boxes is None) == (cfg.box is None):
-        raise UserError("Give either box=[x_min,y_min,x_max,y_max] or boxes=, a file of them.")
-    boxes = cfg.boxes or [inline_box(cfg.box, parse_boxes_crs(cfg.boxes_crs))]
-    return survey.place(
-        boxes, boxes_crs=cfg.boxes_crs, point_size=cfg.point_size, min_score=cfg.min_score
-    )
+    given = [key for key in ("box", "point", "boxes") if cfg[key] is not None]
+    if len(given) > 1 or not (given or cfg.include):
+        raise UserError(
+            "Give either box=[x_min,y_min,x_max,y_max], point=[x,y], or boxes=, a file of them."
+        )
+    boxes = cfg.boxes
+    if cfg.box is not None:
+        boxes = [inline_box(cfg.box, parse_boxes_crs(cfg.boxes_crs))]
+    elif cfg.point is not None:
+        boxes = as_points(cfg.point, "point")
+    settings = ("include", "exclude", "boxes_crs", "point_size", "min_score")
+    return survey.place(boxes, **{key: cfg[key] for key in settings})
 
 
 def _select(run: Run, context: MeasuringContext, survey: Survey, plan: Plan) -> Repeat:
@@ -143,14 +151,16 @@ def _load_predictor(
     predictor = Predictor.load(context.checkpoint, repeat, cfg.image_size, adapter, *hardware)
     is_single_pass = any(cfg[key] is not None for key in SINGLE_PASS)
     predictor.views = () if is_single_pass else as_views(cfg.views)
+    predictor.tighten = tightens(cfg.tighten, context.checkpoint.backbone, predictor.views)
     predictor.rule = cfg.rule or predictor.rule
 
     facts = provenance(run, context, Dataset(user_path(cfg.input).name, []), predictor.precision)
     facts.pop("config")  # a resumed run keeps the first command's
     facts.pop("simulated")  # the inputs tell that, not the data set
     facts.update(model=label(repeat), fused=bool(predictor.views))
+    facts.update(tightened=predictor.tighten, locator_digest=locator_digest())
     facts.update(adapter_digest=file_digest([adapter.path]) if adapter else None)
-    for key in ("model", "weights_digest", "adapter_digest", "precision"):
+    for key in ("model", "weights_digest", "adapter_digest", "locator_digest", "precision"):
         if results.finished and results.record[key] != facts[key]:
             raise UserError(
                 f"resume: {run.folder} was started with the {key.replace('_', ' ')} "

@@ -129,7 +129,8 @@ SETTINGS = {
     ).or_else(None),
     "band": whole(1, 65_535).or_else(None),
     "polarity": one_of("normal", "inverted"),
-    "point_size": number(0.1, 10_000),
+    "point_size": number(0.1, 10_000).or_else(None),
+    "tighten": FLAG.or_else(None),
     "min_score": number(0, 1),
     "margin": MARGIN.or_else(None),
     "resolution": Allowed(POSITIVE.allows, "a number of metres above 0").or_else(None),
@@ -210,6 +211,9 @@ def _check_combinations(job: str, values: dict[str, Any], typed: dict[str, str])
     if is_selection_unused and ("robust" in experiments or values.get("search.depth")):
         setting = typed["experiment"] if "robust" in experiments else "search="
         raise UserError(f"{setting} chooses the repeat, so it needs repeat=selected.")
+
+    if job == "evaluate" and values.get("tighten") and not values["views"]:
+        raise UserError("tighten=true scores fused masks, so it needs +experiment=best or fast.")
 
     fusing = typed.get("experiment") if experiments & {"best", "fast"} else typed.get("views")
     single = [key for key in SINGLE_PASS if values.get(key) is not None]

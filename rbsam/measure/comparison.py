@@ -23,7 +23,7 @@ class Comparison:
     """Plain SAM and `repeats`, then the adapter, then the masks that are fused from `views`.
 
     Each of the three needs encodings of its own, and so is one of `parts`. The other arguments are
-    those of MeasureCounts.
+    those of MeasureCounts and MeasureFused.
     """
 
     def __init__(
@@ -36,6 +36,7 @@ class Comparison:
         adapter: Adapter | None = None,
         also_decode: Sequence[PromptRule] = (),
         views: Views = (),
+        tighten: bool = False,
     ) -> None:
         frozen = list(dict.fromkeys([SAM, *repeats]))
         self.parts = [
@@ -47,7 +48,7 @@ class Comparison:
                 MeasureCounts(context, images, trained, prompts, image_size, adapter, also_decode)
             )
         if views:
-            self.parts.append(MeasureFused(context, images, repeats, prompts, views))
+            self.parts.append(MeasureFused(context, images, repeats, prompts, views, tighten))
 
     def run(self) -> Counts:
         """Return one table, SAM first, in one precision."""

@@ -9,12 +9,12 @@ from rbsam.backbones.adapter import Adapter
 from rbsam.backbones.repeats import Repeat, label
 from rbsam.data import rle
 from rbsam.data.prompts import STANDARD_PROMPTS, TIGHT, PromptRule, Target
-from rbsam.errors import UserError
 from rbsam.measure.boundary import boundary_counts
 from rbsam.measure.labelled import LabelledImage
 from rbsam.measure.measurement import Measurement, MeasuringContext
 from rbsam.measure.tasks import CountsTask, counts_row, prompt_for
-from rbsam.outline.fusion_constants import fusion_key
+from rbsam.outline.fusion_constants import CLICKS, fusion_key
+from rbsam.outline.locator_constants import locator_digest
 from rbsam.outline.views import Views
 from rbsam.store import digest
 from rbsam.tables import RULES, Counts
@@ -138,7 +138,10 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
 
 
 class MeasureFused(MeasureCounts):
-    """The same table for masks fused from `views`. There is one mask, which both rules score."""
+    """The same table for masks fused from `views`. There is one mask, which both rules score.
+
+    The locator finds the target of a prompt without a box. With `tighten`, it tightens boxes too.
+    """
 
     def __init__(
         self,
@@ -147,25 +150,23 @@ class MeasureFused(MeasureCounts):
         repeats: Sequence[Repeat],
         prompts: Sequence[PromptRule],
         views: Views,
+        tighten: bool = False,
     ) -> None:
         super().__init__(context, images, repeats, prompts)
-        self.views = views
+        self.views, self.tighten = views, tighten
         self.decoded = tuple(prompts)  # no others: each box needs encodings of its own
         self.models = tuple(f"{model}_fused" for model in self.models)
+        given = [prompt_for(*target, rule) for target in self.targets for rule in prompts]
+        has_points = any(prompt.include or prompt.exclude for prompt in given)
+        self._locator_key = (tighten, locator_digest(), CLICKS) if tighten or has_points else ()
 
     def module(self, precision: str) -> "FrozenModule":
         from rbsam.measure.counts_module import FusedModule
 
-        return FusedModule(self.context.store, self.context.checkpoint, precision, self.views)
-
-    def _row_names(self, image: LabelledImage, target: Target) -> list[str]:
-        for rule in self.prompts:
-            prompt = prompt_for(image, target, rule)
-            if prompt.include or prompt.exclude:
-                raise UserError(
-                    f"Fused masks need a box alone, and prompt={rule.label} has points."
-                )
-        return super()._row_names(image, target)
+        store, checkpoint = self.context.store, self.context.checkpoint
+        return FusedModule(store, checkpoint, precision, self.views, self.tighten)
 
     def _entry(self, image: LabelledImage, repeat: Repeat, precision: str) -> str:
-        return digest(super()._entry(image, repeat, precision), *fusion_key(self.views))
+        return digest(
+            super()._entry(image, repeat, precision), *fusion_key(self.views), *self._locator_key
+        )

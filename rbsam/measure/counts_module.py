@@ -14,13 +14,14 @@ from torchmetrics.functional.classification import binary_stat_scores
 from rbsam.backbones import devices
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.backbones.encoder import Embedding
-from rbsam.backbones.model import PromptBatch
 from rbsam.backbones.repeats import route
 from rbsam.data import rle
 from rbsam.data.prompts import Prompt
 from rbsam.measure.frozen import Batch, FrozenModule
 from rbsam.measure.tasks import CountsTask, counts_row
-from rbsam.outline.fusion import fused_mask
+from rbsam.outline.encoding import as_batch
+from rbsam.outline.predictor import Predictor
+from rbsam.outline.sketch import outline_prompt
 from rbsam.outline.views import Views
 from rbsam.store import Rows, Store
 
@@ -81,23 +82,28 @@ class CountsModule(FrozenModule):
 
 
 class FusedModule(FrozenModule):
-    """Scores the masks that `fused_mask` makes. Each box has encodings of its own."""
+    """Scores the masks that `segment` fuses. Each prompt has encodings of its own."""
 
     description = "Scoring fused masks"
 
-    def __init__(self, store: Store, checkpoint: Checkpoint, precision: str, views: Views) -> None:
+    def __init__(
+        self, store: Store, checkpoint: Checkpoint, precision: str, views: Views, tighten: bool
+    ) -> None:
         super().__init__(store, checkpoint, views[0].size, precision)
-        self.views = views
+        self.views, self.tighten = views, tighten
+
+    def on_predict_start(self) -> None:
+        self.predictor = Predictor(self.model, precision=self.precision)
+        self.predictor.views, self.predictor.tighten = self.views, self.tighten
 
     def predict_step(self, batch: Batch) -> None:
         for task in batch.tasks:
             grey = task.sample.grey()
             for repeat, entry in task.entries.items():
+                self.predictor.repeat = repeat
                 rows: Rows = {"energy": None}  # there is no one embedding of the image
                 for prompt in task.prompts:
-                    mask, quality = fused_mask(
-                        self.model, repeat, self.views, grey, prompt.box, self.precision
-                    )
+                    mask, quality = outline_prompt(grey, prompt, self.predictor)
                     self.check_finite(torch.tensor(quality), task.sample.name)
                     rows |= score_masks(task, prompt, [torch.from_numpy(mask)])
                 self.store.write(entry, rows)
@@ -105,17 +111,6 @@ class FusedModule(FrozenModule):
 
 def _form(prompt: Prompt) -> tuple[bool, int, int]:
     return prompt.box is None, len(prompt.include), len(prompt.exclude)
-
-
-def as_batch(prompts: Sequence[Prompt]) -> PromptBatch:
-    """Return as tensors some prompts that all have a box or none, and equally many points."""
-    first = prompts[0]
-    boxes = None if first.box is None else torch.tensor([prompt.box for prompt in prompts])
-    labels = [1] * len(first.include) + [0] * len(first.exclude)
-    if not labels:
-        return PromptBatch(boxes)
-    points = torch.tensor([prompt.include + prompt.exclude for prompt in prompts])
-    return PromptBatch(boxes, points, torch.tensor([labels] * len(prompts)))
 
 
 def score_masks(task: CountsTask, prompt: Prompt, masks: Sequence[Tensor]) -> Rows:

@@ -1,7 +1,7 @@
 """A model with its repeat and input size, behind the interface of segment-anything's predictor."""
 
-import math
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -19,9 +19,13 @@ from rbsam.backbones.loading import load_model
 from rbsam.backbones.model import Model, PromptBatch
 from rbsam.backbones.repeats import SAM, Repeat
 from rbsam.data.grey import to_grey
-from rbsam.outline.fusion import fused_mask
+from rbsam.data.prompts import Prompt
+from rbsam.outline.encoding import Encoding, SinglePass
+from rbsam.outline.fusion import FusedViews
 from rbsam.outline.views import Views
-from rbsam.tables import RULES
+
+if TYPE_CHECKING:
+    from rbsam.outline.locator import Locator
 
 
 class Transform(ResizeLongestSide):
@@ -55,6 +59,7 @@ class Predictor(SamPredictor):
         precision: fp32, fp16 or bf16, for the encoder's blocks.
         views: What `outline` fuses. Without any, it makes the paper's single pass.
         rule: The mask that the single pass takes, one of `tables.RULES`.
+        tighten: Whether a survey has the `locator` tighten each box before it is outlined.
     """
 
     def __init__(
@@ -72,6 +77,7 @@ class Predictor(SamPredictor):
         self.precision = precision
         self.views: Views = ()
         self.rule = "best"
+        self.tighten = False
         self.transform = Transform(model.backbone, image_size)
         self.reset_image()
 
@@ -170,29 +176,33 @@ class Predictor(SamPredictor):
         super().reset_image()
         self.embedding = Embedding(torch.empty(0))
 
+    @cached_property
+    def locator(self) -> "Locator":
+        """What tightens boxes and finds the target at a point. It is loaded at its first use."""
+        from rbsam.outline.locator import Locator
+
+        return Locator(self.device)
+
     @torch.inference_mode()
-    def outline(self, grey: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
-        """Outline what one box holds. The image that `set_image` has set is left alone.
+    def encode(self, grey: np.ndarray, box: np.ndarray) -> Encoding:
+        """Encode a picture for prompts at or near one box. `set_image`'s image is left alone.
 
         Args:
             grey: (H, W) uint8.
             box: x_min, y_min, x_max, y_max, as the indices of the first and last pixels inside.
 
         Returns:
-            The mask (H, W), and the model's score for it. The score is NaN if any of the model's
-            output was not finite.
+            The kept embeddings. Each `outline(Prompt(box, include, exclude))` on them runs only
+            the decoder.
         """
         if self.views:
-            return fused_mask(self.model, self.repeat, self.views, grey, box, self.precision)
+            return FusedViews(self.model, self.repeat, self.views, grey, box, self.precision)
         embedding = self._encode(torch.from_numpy(self.transform.apply_image(grey)))
-        boxes = torch.tensor(np.reshape(box, (1, 4)), dtype=torch.float32)
-        decoded = self.model.decode(embedding, PromptBatch(boxes=boxes), grey.shape)
-        if not (decoded.logits.isfinite().all() and decoded.quality.isfinite().all()):
-            return np.zeros(grey.shape, bool), math.nan
-        [logits], [quality] = decoded.by_rule()
-        index = RULES.index(self.rule)
-        mask = self.model.restore(logits[index], grey.shape) > 0
-        return mask.cpu().numpy(), float(quality[index])
+        return SinglePass(self.model, embedding, grey.shape, self.rule)
+
+    def outline(self, grey: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
+        """`encode` a picture, and return the mask (H, W) and the score for the box as it is."""
+        return self.encode(grey, box).outline(Prompt(box))
 
     def _encode(self, resized: Tensor) -> Embedding:
         images = self.model.inputs([resized], self.image_size)

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rbsam.backbones.backbone import Backbone
+from rbsam.backbones.sam2 import Sam2
+
 
 @dataclass(frozen=True)
 class View:
@@ -28,3 +31,8 @@ Views = tuple[View, ...]
 def as_views(settings: Iterable[Mapping[str, Any]] | None) -> Views:
     """Return the views that a config lists, each as a mapping of `View`'s fields."""
     return tuple(View(**view) for view in settings or ())
+
+
+def tightens(setting: bool | None, backbone: Backbone, views: Views) -> bool:
+    """Whether the locator tightens each box: as set, or else for the fused views of SAM 2.1."""
+    return bool(views) and isinstance(backbone, Sam2) if setting is None else setting

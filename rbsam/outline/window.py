@@ -1,7 +1,8 @@
 """One box to one outline, in a window sized to the box and to nothing else.
 
 Here and in everything above, a box is pixel edges: (10, 10, 30, 18) holds 20 x 8 pixels. The
-model takes SAM's inclusive pixel indices, (10, 10, 29, 17). `outline_box` alone converts.
+model takes SAM's inclusive pixel indices, (10, 10, 29, 17). Only this file and sketch.py
+convert.
 """
 
 import math
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from rbsam.data.source import Shape, Source, Window
 from rbsam.errors import UserError
@@ -19,6 +21,7 @@ Outliner = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
 
 MARGIN = 1.0  # of the box's longer side, on each side of it, for the paper's single pass
 MIN_WINDOW = 64  # pixels: even a speck is shown with some seabed
+EDGES_TO_INDICES = np.array([0.0, 0.0, 1.0, 1.0])  # to be subtracted from a box
 MAX_VIEW = 2048  # pixels: twice SAM's input, so a larger view would show it nothing more
 
 
@@ -36,6 +39,13 @@ class Outline:
     view: np.ndarray  # (h, w) uint8: the window as the model was given it
     view_box: np.ndarray  # (4,) int: the box as edges of the view's pixels
     view_mask: np.ndarray  # (h, w) bool, false outside `view_box`
+    is_on_target: bool = True  # false if the locator saw nothing at the prompt
+
+    def mask_on(self, shape: Shape) -> np.ndarray:
+        """The (H, W) bool mask on the whole grid of an input of `shape`."""
+        mask, size = np.zeros(shape, bool), (self.window.width, self.window.height)
+        mask[self.window.slices] = np.asarray(Image.fromarray(self.view_mask).resize(size))
+        return mask
 
 
 def margin_for(views: Views) -> float:
@@ -50,6 +60,23 @@ def clip_box(points: np.ndarray, shape: Shape) -> np.ndarray | None:
     if not np.isfinite(points).all() or (high < 0).any() or (low >= size).any():
         return None
     return np.concatenate([np.maximum(low, 0), np.minimum(high, size)]).astype(float)
+
+
+def box_around(*shapes: np.ndarray) -> np.ndarray:
+    """The (4,) box around some boxes (4,) and points (N, 2)."""
+    points = np.concatenate([np.reshape(shape, (-1, 2)) for shape in shapes])
+    return np.concatenate([points.min(axis=0), points.max(axis=0)])
+
+
+def grown(box: np.ndarray, share: float) -> np.ndarray:
+    """A (4,) box with each side moved out by a share of its width or height."""
+    margin = share * (box[2:] - box[:2])
+    return np.concatenate([box[:2] - margin, box[2:] + margin])
+
+
+def within(box: np.ndarray, outer: np.ndarray) -> np.ndarray:
+    """The part of a (4,) box that lies in the box `outer`."""
+    return box.reshape(2, 2).clip(outer[:2], outer[2:]).ravel()
 
 
 def whole_pixels(box: np.ndarray, shape: Shape) -> np.ndarray:
@@ -82,15 +109,18 @@ def outline_box(
         NotFiniteError: The model's score or mask is not a finite number.
     """
     window, view = view_around(source, box, margin)
-    scale = np.array([view.shape[1] / window.width, view.shape[0] / window.height])
-    corners = whole_pixels(box, source.shape).reshape(2, 2) - (window.left, window.top)
-    view_box = whole_pixels((corners * scale).ravel(), view.shape)
+    return outline_in_view(box, source.shape, window, view, outliner)
 
+
+def outline_in_view(
+    box: np.ndarray, shape: Shape, window: Window, view: np.ndarray, outliner: Outliner
+) -> Outline:
+    """`outline_box` on an input of `shape`, given the `window` and `view` of `view_around`."""
+    view_box = box_in_view(box, shape, window, view)
     view_mask = np.zeros(view.shape, bool)
     if not view.any():  # all no-data, in which SAM would still draw something
         return Outline(box, 0.0, window, view, view_box, view_mask)
-    inclusive_indices = view_box - np.array([0.0, 0.0, 1.0, 1.0])
-    mask, quality = outliner(view, inclusive_indices)
+    mask, quality = outliner(view, view_box - EDGES_TO_INDICES)
     if not (math.isfinite(quality) and np.isfinite(mask).all()):
         raise NotFiniteError(
             "the model's score or mask is not a finite number. Check the weights, and try "
@@ -99,6 +129,18 @@ def outline_box(
     left, top, right, bottom = view_box
     view_mask[top:bottom, left:right] = mask[top:bottom, left:right]
     return Outline(box, float(quality), window, view, view_box, view_mask)
+
+
+def points_in_view(points: np.ndarray, window: Window, view: np.ndarray) -> np.ndarray:
+    """(N, 2) positions on an input, as positions on the (h, w) `view` of one of its windows."""
+    scale = np.array([view.shape[1] / window.width, view.shape[0] / window.height])
+    return (points - (window.left, window.top)) * scale
+
+
+def box_in_view(box: np.ndarray, shape: Shape, window: Window, view: np.ndarray) -> np.ndarray:
+    """A (4,) box on an input of `shape`, as (4,) int edges of the pixels of a window's `view`."""
+    corners = points_in_view(whole_pixels(box, shape).reshape(2, 2), window, view)
+    return whole_pixels(corners.ravel(), view.shape)
 
 
 def view_around(source: Source, box: np.ndarray, margin: float) -> tuple[Window, np.ndarray]:

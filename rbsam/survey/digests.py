@@ -24,6 +24,7 @@ def plan_digests(plan: Plan, inputs: InputFiles) -> dict[str, str]:
             seen.update(tile.file.path for tile in source.files_in(window))
             place = inputs.name_at(source, placed.box), placed.box.round(3).tolist()
             boxes.update(_describe(placed.annotation, place))
+            boxes.update(placed.include.round(3).tobytes() + (-placed.exclude).round(3).tobytes())
     for annotation in plan.uncovered:
         boxes.update(_describe(annotation, annotation.points.tolist()))
     digests = {}

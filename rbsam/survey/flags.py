@@ -16,6 +16,7 @@ from rbsam.outline.window import Outline
 
 CUT = "cut"  # the target runs past its box, or reaches the edge of its input's data
 NO_CONTRAST = "no_contrast"  # nothing in the box stands out from its surroundings
+NO_TARGET = "no_target"  # the locator saw nothing but seabed at the box or the point
 NOT_COVERED = "not_covered"  # no input holds the contact
 HEIGHT_LOWER_BOUND = "height_lower_bound"  # the shadow runs out of range
 # `Source.doubts` adds water_column and navigation.
@@ -40,10 +41,11 @@ def find_flags(
     outline: Outline, in_pixels: shapely.MultiPolygon, source: Source
 ) -> tuple[str, ...]:
     """The flags of an outline, in alphabetical order. `in_pixels` is its polygon on `source`."""
+    flags = set() if outline.is_on_target else {NO_TARGET}
     if in_pixels.is_empty:
         corners = shapely.get_coordinates(shapely.box(*outline.box))
-        return tuple(sorted({NO_CONTRAST, *source.doubts(corners)}))
-    flags = set(source.doubts(shapely.get_coordinates(in_pixels)))
+        return tuple(sorted({NO_CONTRAST, *flags, *source.doubts(corners)}))
+    flags |= source.doubts(shapely.get_coordinates(in_pixels))
     is_like_target, is_inside, overlap = _compare_looks(outline)
     if overlap > MOST_OVERLAP:
         flags.add(NO_CONTRAST)

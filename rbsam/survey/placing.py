@@ -1,11 +1,15 @@
 """Turns one annotation into a box in the pixels of an input."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from rbsam.data.boxes.annotation import Annotation
+from rbsam.data.boxes.annotation import NO_POINTS, Annotation
+from rbsam.data.geodesy import reproject
 from rbsam.data.source import InputFile, Shape, Source, Window
 from rbsam.errors import UserError
 from rbsam.sonar.parts import part_height
@@ -21,10 +25,18 @@ class PlacedBox:
     annotation: Annotation
     box: np.ndarray  # (4,) the edges x_min, y_min, x_max, y_max, cut to the input
     is_clipped: bool  # whether it ran past the input
+    point: np.ndarray | None = None  # (2,) for a contact whose own box is still to be found
+    include: np.ndarray = field(default_factory=NO_POINTS.copy)  # (N, 2) points on the target
+    exclude: np.ndarray = field(default_factory=NO_POINTS.copy)  # (N, 2) points beside it
+
+    @property
+    def place(self) -> np.ndarray:
+        """What the model starts from: the (2,) point, or else the (4,) box."""
+        return self.box if self.point is None else self.point
 
 
 def place_pixel_box(annotation: Annotation, file: InputFile, first_ping: int | None) -> PlacedBox:
-    """A box that was drawn on a file, or on the part of its waterfall from `first_ping`."""
+    """A box or point that was drawn on a file, or on its waterfall from `first_ping`."""
     height, width = file.file.shape
     picture = str(file.file.path)
     if first_ping is not None:
@@ -35,6 +47,8 @@ def place_pixel_box(annotation: Annotation, file: InputFile, first_ping: int | N
             f"pixels, but {picture} has {width} x {height}."
         )
     pixels = annotation.points * (width, height) if annotation.is_relative else annotation.points
+    if annotation.is_point:
+        pixels = np.floor(pixels) + np.array([[0], [1]])  # the pixel that holds it
     if np.ptp(pixels, axis=0).max() < 1:
         raise UserError(
             f"{annotation} is smaller than a pixel. Give a box in pixels, or set boxes_crs= if "
@@ -49,22 +63,56 @@ def place_pixel_box(annotation: Annotation, file: InputFile, first_ping: int | N
         raise UserError(
             f"{annotation} is outside {picture}, which has {width} x {height} pixels.{hint}"
         )
-    return placed
+    return _with_points(placed, file.source, lambda points: points + offset, annotation.is_point)
 
 
 def place_map_box(
-    annotation: Annotation, views: dict[Source, np.ndarray]
+    annotation: Annotation, views: dict[Source, np.ndarray], has_size: bool = True
 ) -> dict[Source, PlacedBox]:
-    """The box on each input that holds its centre; failing that, on each that it overlaps."""
+    """The box on each input that holds its centre; failing that, on each that it overlaps.
+
+    `views` are the annotation's pixel positions on each input. Unless a point contact `has_size`,
+    its box only tells which inputs hold it.
+    """
     centred, overlapped = {}, {}
     for source, pixels in views.items():
         placed = _cut_to_source(annotation, pixels, source)
         if placed is not None:
+            to_pixels = partial(_map_to_pixels, annotation.crs, source)
+            placed = _with_points(placed, source, to_pixels, annotation.is_point and not has_size)
             overlapped[source] = placed
             x, y = (pixels.min(axis=0) + pixels.max(axis=0)) / 2
             if source.covers(Window(math.floor(y), math.floor(x), 1, 1)):
                 centred[source] = placed
     return centred or overlapped
+
+
+def check_clicks(include: np.ndarray, exclude: np.ndarray, source: Source) -> None:
+    """Refuse (N, 2) points of which one is outside the input, or both included and excluded."""
+    size = source.shape[::-1]
+    for name, points in (("include", include), ("exclude", exclude)):
+        if not ((points >= 0) & (points <= size)).all():
+            raise UserError(f"An {name} point is outside {source.path}.")
+    if (include[:, None] == exclude).all(axis=2).any():
+        raise UserError("One point is both in include and in exclude.")
+
+
+def _with_points(
+    placed: PlacedBox, source: Source, to_pixels: Callable[[np.ndarray], np.ndarray], is_point: bool
+) -> PlacedBox:
+    """The box with its annotation's points, which `to_pixels` puts on the input."""
+    annotation = placed.annotation
+    include, exclude = to_pixels(annotation.include), to_pixels(annotation.exclude)
+    check_clicks(include, exclude, source)
+    point = to_pixels(annotation.points)[0].clip(0, source.shape[::-1]) if is_point else None
+    return replace(placed, point=point, include=include, exclude=exclude)
+
+
+def _map_to_pixels(crs: Any, source: Source, points: np.ndarray) -> np.ndarray:
+    assert source.placement is not None
+    if not len(points):
+        return points
+    return source.placement.to_pixels(reproject(points, crs, source.placement.crs))
 
 
 def _cut_to_source(annotation: Annotation, pixels: np.ndarray, source: Source) -> PlacedBox | None:

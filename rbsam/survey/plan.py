@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.source import Source
 from rbsam.errors import UserError
@@ -12,7 +14,7 @@ from rbsam.survey.input_files import InputFiles
 from rbsam.survey.matching import Match, match_annotations
 from rbsam.survey.placing import PlacedBox, place_map_box, place_pixel_box
 
-POINT_SIZE = 30.0  # metres
+POINT_REACH = 10.0  # metres: an input holds a contact if it shows part of a circle this wide
 MIN_SCORE = 0.25
 
 
@@ -29,7 +31,7 @@ class Plan:
 def make_plan(
     inputs: InputFiles,
     annotations: Sequence[Annotation],
-    point_size: float = POINT_SIZE,
+    point_size: float | None = None,
     min_score: float = MIN_SCORE,
 ) -> Plan:
     """Put each box on the input that it names, or else on every input that shows it.
@@ -37,7 +39,8 @@ def make_plan(
     Args:
         inputs: The survey's files.
         annotations: The user's boxes and contacts.
-        point_size: The side of a point contact's box, in metres.
+        point_size: The side in metres of the box around a contact on the map. Without one, the
+            model finds the box.
         min_score: Annotations with a lower score are left out, and counted in a note.
 
     Raises:
@@ -51,7 +54,8 @@ def make_plan(
     sources = list(dict.fromkeys(file.source for file in files.values()))
 
     on_map = [annotation for annotation in matches if annotation.crs is not None]
-    seen = dict(zip(on_map, locate_on_map(on_map, sources, point_size)))
+    circle = point_size or POINT_REACH
+    seen = dict(zip(on_map, locate_on_map(on_map, sources, circle)))
     boxes: dict[Source, list[PlacedBox]] = {source: [] for source in sources}
     for annotation, match in matches.items():
         placed = {}
@@ -60,7 +64,7 @@ def make_plan(
             if not match.is_any:
                 named = [files[path].source for path in match.paths if path in files]
                 views = {source: pixels for source, pixels in views.items() if source in named}
-            placed = place_map_box(annotation, views)
+            placed = place_map_box(annotation, views, has_size=point_size is not None)
         elif annotation.has_position:
             if match.paths[0] not in files:
                 continue  # its input is named among the failures
@@ -72,14 +76,28 @@ def make_plan(
             plan.uncovered.append(annotation)
     plan.boxes = {source: found for source, found in boxes.items() if found}
     if not plan.boxes and not plan.failures:
-        raise UserError(_why_nowhere(plan.uncovered, sources, point_size))
+        raise UserError(_why_nowhere(plan.uncovered, sources, circle))
 
     for file in files.values():
         plan.notes += [f"{file.file.path} {note}." for note in file.file.notes]
-    if any(annotation.is_point for annotation in on_map):
+    if point_size and any(annotation.is_point for annotation in on_map):
         plan.notes.append(f"Point contacts get boxes of {point_size:g} m (point_size=).")
     plan.notes += _uncovered_notes(plan.uncovered)
     return plan
+
+
+def refuse_degrees(plan: Plan) -> None:
+    """Refuse a point that was read as pixels of a mapped input, but looks like degrees."""
+    for source in filter(is_on_map, plan.boxes):
+        for annotation in [placed.annotation for placed in plan.boxes[source]]:
+            points = annotation.points
+            has_decimals = np.abs(points - points.round(2)).max() > 1e-9
+            is_pixel_point = annotation.is_point and annotation.crs is None
+            if is_pixel_point and has_decimals and np.abs(points).max() <= 180:
+                raise UserError(
+                    f"{annotation} could be pixels or degrees. Set boxes_crs=pixels, or a CRS "
+                    "such as boxes_crs=EPSG:4326."
+                )
 
 
 def _confident(
@@ -131,11 +149,6 @@ def _match_inputs(
 
 
 def _check_one_input(annotation: Annotation, found: list[Path]) -> None:
-    if annotation.is_point:
-        raise UserError(
-            f"{annotation} is a point. Give a box in pixels, or set boxes_crs= if these are map "
-            "coordinates."
-        )
     if not found:
         raise UserError(f"{annotation} names {annotation.image}, which is not among the inputs.")
     if len(found) > 1 and not annotation.image:

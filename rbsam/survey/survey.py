@@ -20,16 +20,18 @@ from rbsam.data.images import MAX_PIXELS
 from rbsam.data.source import Source, Window
 from rbsam.errors import UserError
 from rbsam.outline import window as windows
+from rbsam.outline.sketch import Sketch
 from rbsam.survey.contacts import Contact, as_targets, group_by_contact
 from rbsam.survey.digests import plan_digests
+from rbsam.survey.draft import Draft
 from rbsam.survey.drawn import measure_drawn
 from rbsam.survey.earlier_results import read_targets
 from rbsam.survey.eastings import parse_output_crs, with_eastings
 from rbsam.survey.exports import free_headers
-from rbsam.survey.given_boxes import as_annotations
+from rbsam.survey.given_boxes import with_clicks
 from rbsam.survey.input_files import InputFiles, input_options
 from rbsam.survey.outputs import draw_overlay
-from rbsam.survey.plan import MIN_SCORE, POINT_SIZE, PlacedBox, Plan, make_plan
+from rbsam.survey.plan import MIN_SCORE, PlacedBox, Plan, make_plan, refuse_degrees
 from rbsam.survey.results import ResultFolder, merged
 from rbsam.survey.targets import Target, measure_target, uncovered_target, with_height
 
@@ -129,30 +131,74 @@ class Survey(AbstractContextManager):
 
     def place(
         self,
-        boxes: Boxes,
+        boxes: Boxes | None = None,
         image: str | None = None,
         *,
+        include: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
         boxes_crs: Any = None,
-        point_size: float = POINT_SIZE,
+        point_size: float | None = None,
         min_score: float = MIN_SCORE,
     ) -> Plan:
-        """Put boxes on the inputs that show them. No model runs.
+        """Put boxes and points on the inputs that show them. No model runs.
 
         Args:
             boxes: A file or folder, as `boxes=` takes it; (4,) or (N, 4) edges x_min, y_min,
-                x_max, y_max; (2,) or (N, 2) contacts x, y on the map; or annotations.
+                x_max, y_max; (2,) or (N, 2) points x, y, one for each target; or annotations.
             image: The input for the boxes that name none.
+            include, exclude: (N, 2) points on a lone target, and beside it. An include point
+                needs no box.
             boxes_crs: The CRS of the coordinates, if they are not pixels and name none.
-            point_size: The side of the box around a point contact, in metres.
+            point_size: The side in metres of the box around a contact on the map. Without one,
+                the model finds the box.
             min_score: Boxes with a lower score are left out, and counted in the plan's notes.
         """
         crs = parse_boxes_crs(boxes_crs)
-        annotations = as_annotations(boxes, crs)
+        annotations = with_clicks(boxes, include, exclude, crs)
         if image is not None:
             annotations = [replace(box, image=box.image or image) for box in annotations]
         if not annotations:
             return Plan()
-        return make_plan(self.files, annotations, point_size, min_score)
+        plan = make_plan(self.files, annotations, point_size, min_score)
+        if crs is None:
+            refuse_degrees(plan)
+        return plan
+
+    def draft(
+        self,
+        place: ArrayLike | None,
+        predictor: "Predictor",
+        image: str | None = None,
+        *,
+        include: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
+    ) -> Draft:
+        """Outline one target, and keep its embeddings so that clicks can correct it at once.
+
+        Args:
+            place: In the input's pixels: a box x_min, y_min, x_max, y_max, or a point x, y on or
+                beside the target. None takes the first include point.
+            predictor: The model, from `rbsam.load_predictor`.
+            image: The input's name. A lone input needs none.
+            include, exclude: (N, 2) points that are on the target, and points that are not.
+
+        Returns:
+            A draft. Its `target` is the result, and `refine(include, exclude)` gives a new one.
+        """
+        plan = self.place(place, image, include=include, exclude=exclude, boxes_crs="pixels")
+        if plan.failures:
+            raise IncompleteError(plan.failures)
+        if sum(map(len, plan.boxes.values())) != 1:
+            raise UserError(f"A draft takes one box or one point; got {place}.")
+        [(source, [placed])] = plan.boxes.items()
+        window = self.files.file(image).window
+        draft = Draft(
+            Sketch(self._hold(source), predictor, placed.place),
+            np.array([window.left, window.top]),
+            lambda outline: self._measure_outline(self._hold(source), placed, 1, outline),
+        )
+        draft.refine(include, exclude)
+        return draft
 
     def outline(
         self,
@@ -338,11 +384,17 @@ class Survey(AbstractContextManager):
         margin: float,
         results: ResultFolder | None,
     ) -> Target:
-        outline = windows.outline_box(self._hold(source), placed.box, predictor.outline, margin)
-        image = self.files.name_at(source, placed.box)
-        home = self.files.file(image)
-        target = measure_target(outline, placed.annotation, home, image, number)
+        sketch = Sketch(self._hold(source), predictor, placed.place, margin)
+        outline = sketch.outline(placed.include, placed.exclude)
+        target = self._measure_outline(source, placed, number, outline)
         if results:
+            home = self.files.file(target.image)
             on_source = target.shifted(home.window.left, home.window.top)
             results.add(target, draw_overlay(on_source, outline.window, outline.view))
         return target
+
+    def _measure_outline(
+        self, source: Source, placed: PlacedBox, number: int, outline: windows.Outline
+    ) -> Target:
+        image = self.files.name_at(source, placed.box)
+        return measure_target(outline, placed.annotation, self.files.file(image), image, number)

@@ -13,13 +13,18 @@ from rbsam.backbones.encoder import Embedding, Encoder
 from rbsam.backbones.loading import load_model
 from rbsam.data.images import read_grey
 from rbsam.data.masks import read_labels
-from rbsam.data.prompts import tight_box
+from rbsam.data.prompts import Prompt, tight_box
 from rbsam.data.simulate import simulate_tile
-from rbsam.outline.fusion import cast_shadow, fused_mask, smoothed_scene, vote
+from rbsam.outline.fusion import FusedViews
 from rbsam.outline.fusion_constants import CONSTANTS
 from rbsam.outline.views import View
+from rbsam.outline.voting import cast_shadow, smoothed_scene, vote
 
 GRID = CONSTANTS.grid_side
+
+
+def fused_mask(model, repeat, views, grey, box):
+    return FusedViews(model, repeat, views, grey, box).outline(Prompt(box))
 
 
 def iou(a, b):

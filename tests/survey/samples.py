@@ -9,6 +9,7 @@ import pyxtf
 import rasterio
 from affine import Affine
 
+from rbsam.outline.window import box_around, window_of
 from rbsam.sonar.xtf_writer import file_header, ping_packet
 from rbsam.survey.results import CONTENTS
 from rbsam.survey.survey import IncompleteError, Survey
@@ -33,7 +34,22 @@ def filled(window, box):
 
 def model(outliner=bright):
     """A stand-in as a predictor."""
-    return SimpleNamespace(outline=outliner, views=())
+
+    def encode(view, _):
+        return SimpleNamespace(outline=lambda prompt: outliner(view, np.array(prompt.box)))
+
+    locator = SimpleNamespace(find=nearest_bright)
+    return SimpleNamespace(
+        outline=outliner, encode=encode, views=(), tighten=False, locator=locator
+    )
+
+
+def nearest_bright(source, point):
+    """A stand-in for the locator: the box of whatever is bright within 60 pixels of a point."""
+    window = window_of(np.concatenate([point - 60, point + 60]), source.shape)
+    found = np.argwhere(source.view(window, 2048) > 150)[:, ::-1] + (window.left, window.top)
+    box = box_around(found, found + 1) if len(found) else np.concatenate([point - 5, point + 5])
+    return SimpleNamespace(box=box.astype(float), is_target=len(found) > 0)
 
 
 def seabed(shape=(300, 400)):

@@ -111,11 +111,11 @@ def test_a_row_of_totals_is_no_box(tmp_path):
     assert place(tmp_path, boxes) == {"a.tif": [BOX]}
 
 
-def test_point_contacts_get_a_size(tmp_path):
+def test_a_point_contact_is_looked_for_within_five_metres(tmp_path):
     point = IN_DEGREES.centroid
     table = saved(tmp_path / "b.csv", f"Latitude,Longitude\n{point.y},{point.x}\n")
     layer = saved(tmp_path / "b.geojson", geojson(shapely.MultiPoint([point])))
-    assert place(tmp_path, table + layer) == {"a.tif": [(140, 90, 260, 210)] * 2}
+    assert place(tmp_path, table + layer) == {"a.tif": [(180, 130, 220, 170)] * 2}
 
 
 def test_a_yolo_data_set(tmp_path):

@@ -36,15 +36,15 @@ def stop(rbsam, command, tmp_path, monkeypatch):
     """Send a signal during the fourth box. `killed` is the folder as SIGKILL would leave it."""
 
     def run(number=signal.SIGINT):
-        calls, outline = count(1), Predictor.outline
+        calls, encode = count(1), Predictor.encode
 
         def stopping(self, view, box):
             if next(calls) == 4:
                 shutil.copytree(tmp_path / "run0", tmp_path / "killed")
                 signal.raise_signal(number)
-            return outline(self, view, box)
+            return encode(self, view, box)
 
-        monkeypatch.setattr(Predictor, "outline", stopping)
+        monkeypatch.setattr(Predictor, "encode", stopping)
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may mute it
         with pytest.raises(SystemExit) as stopped:
             rbsam(*command)

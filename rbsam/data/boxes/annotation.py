@@ -37,6 +37,7 @@ class Annotation:
             A single input then takes the box, whatever that input is called.
         fallback_image: Another name of the picture, for when no input is called `image`.
         notes: What was left out or assumed in reading its file, for the user.
+        include, exclude: (N, 2) points on the target and beside it, in the units of `points`.
     """
 
     origin: str
@@ -51,6 +52,8 @@ class Annotation:
     fits_any_name: bool = False
     fallback_image: str = ""
     notes: tuple[str, ...] = ()
+    include: np.ndarray = field(default_factory=NO_POINTS.copy)
+    exclude: np.ndarray = field(default_factory=NO_POINTS.copy)
 
     def __str__(self) -> str:
         return f"{self.origin} ({self.name})" if self.name else self.origin

@@ -1,0 +1,37 @@
+"""The constants of the locator, and what identifies it. Nothing here imports torch."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from rbsam.store import digest
+
+VERSION = 1  # raised whenever a change to locator.py or sketch.py would change a mask
+HEAD_FILE = Path(__file__).with_name("locator.safetensors")
+
+
+@dataclass(frozen=True)
+class LocatorConstants:
+    """Every number on which a located box depends. They were chosen on val pictures."""
+
+    min_presence: float = 0.3  # with less, the prompt is on nothing
+    least_side: float = 8  # pixels: a smaller box gets the window of one this large
+    slack: float = 0.12  # of a found box's sides: the room around it in which its target may lie
+
+    box_zoom: float = 1.5  # a box's window is this many times as long
+    least_move: float = 0.04  # of the box's width or height: a side moves more, or not at all
+    look_again_below: float = 0.4  # a box that kept less of its area is tightened once more
+
+    search_sides: tuple[int, ...] = (1024, 340, 110, 3000)  # pixels: windows on a point, in turn
+    sure_presence: float = 0.8  # with more, no further one of them is tried
+    point_zoom: float = 1.9  # the window on a point's rough box is this many times as long
+    closer_looks: int = 3  # such windows, at most
+    still_growing: float = 1.4  # another follows if the box's area grew by this factor
+
+
+CONSTANTS = LocatorConstants()
+
+
+def locator_digest() -> str:
+    """Identify the locator by its trained head, its constants and its code's version."""
+    return digest(VERSION, asdict(CONSTANTS), hashlib.sha256(HEAD_FILE.read_bytes()).hexdigest())
