@@ -1,6 +1,6 @@
 """What bf16 does to Q's ranking and to IoU, beside fp32, with ViT-B on the CPU.
 
-    python benchmarks/precision.py --reference FOLDER [--expected components.csv]
+    python benchmarks/precision.py --reference FOLDER [--images 100] [--expected components.csv]
     python benchmarks/precision.py --labelled FOLDER [--every 2] [--resume]
 
 A labelled folder has images/ and masks/, and each value in a mask is one target. --expected holds
@@ -17,33 +17,37 @@ from PIL import Image
 from scipy import stats
 
 import rbsam
+from rbsam.data.folder import folder_samples
 from rbsam.data.prompts import tight_box
-from rbsam.gtee.score import Score, select
+from rbsam.data.reference import reference_pool
+from rbsam.data.samples import Dataset
+from rbsam.gtee.score import Score
+from rbsam.gtee.selection import select
 from rbsam.outline.predictor import Predictor
 from rbsam.report.terminal import text_table
 from rbsam.tables import Components
 
-REFERENCE_IMAGES = 100
 BLOCKS = 12
 
 
-def read_components(path: Path) -> Components:
+def read_components(path: Path, images: int) -> Components:
     """The first reference images of a table with the columns image, block, g_local, D and M."""
     with path.open(encoding="utf-8", newline="") as file:
-        rows = list(csv.reader(file))[1 : 1 + REFERENCE_IMAGES * BLOCKS]
+        rows = list(csv.reader(file))[1 : 1 + images * BLOCKS]
     names = np.array([row[0] for row in rows[::BLOCKS]])
     values = np.array([row[-3:] for row in rows], float).reshape(-1, BLOCKS, 3)
     return Components(names, *np.moveaxis(values, -1, 0))
 
 
-def compare_selections(folder: Path, expected: Path | None) -> None:
+def compare_selections(folder: Path, images: int, expected: Path | None) -> None:
     """Print each block's Q in both precisions."""
     if expected:
-        table = read_components(expected)
+        table = read_components(expected, images)
         paths = [folder / name for name in table.images]
         full = select(table, Score())
     else:
-        paths = sorted(folder.iterdir())[:REFERENCE_IMAGES]
+        pool = reference_pool(Dataset(folder.name, folder_samples(folder)))
+        paths = [sample.path for sample in pool[:images]]
         full = rbsam.select_block(paths, device="cpu", precision="fp32")
     half = rbsam.select_block(paths, device="cpu", precision="bf16")
     rows = [
@@ -90,6 +94,7 @@ def compare_outlines(folder: Path, every: int, results: Results) -> None:
 if __name__ == "__main__":
     parser = resumable_parser(__doc__)
     parser.add_argument("--reference", type=Path)
+    parser.add_argument("--images", type=int, default=100, help="reference images to use")
     parser.add_argument("--expected", type=Path)
     parser.add_argument("--labelled", type=Path)
     parser.add_argument("--every", type=int, default=1, help="take every so-manyth labelled image")
@@ -97,4 +102,4 @@ if __name__ == "__main__":
     if options.labelled:
         compare_outlines(options.labelled, options.every, Results("precision", options.resume))
     if options.reference:
-        compare_selections(options.reference, options.expected)
+        compare_selections(options.reference, options.images, options.expected)
