@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rbsam.api import load_predictor, segment, select_block
+from rbsam.api import detect, load_predictor, segment, select_block
 from rbsam.backbones.backbone import Backbone
 from rbsam.data.prompts import Prompt, PromptRule
 from rbsam.data.reference import ReferenceSampler
@@ -12,6 +12,7 @@ from rbsam.errors import UserError
 from rbsam.gtee.score import Score
 
 if TYPE_CHECKING:
+    from rbsam.detect.detector import load_detector
     from rbsam.survey.contacts import Contact
     from rbsam.survey.mosaic.build import mosaic
     from rbsam.survey.survey import IncompleteError, Survey
@@ -30,19 +31,22 @@ __all__ = [
     "Survey",
     "Target",
     "UserError",
+    "detect",
+    "load_detector",
     "load_predictor",
     "mosaic",
     "segment",
     "select_block",
 ]
 
-# These load GDAL, which is slow to import, so each is imported at its first use.
+# These load GDAL or torch, which are slow to import, so each is imported at its first use.
 _LAZY = {
     "Contact": "rbsam.survey.contacts",
     "IncompleteError": "rbsam.survey.survey",
     "Survey": "rbsam.survey.survey",
     "Target": "rbsam.survey.targets",
     "mosaic": "rbsam.survey.mosaic.build",
+    "load_detector": "rbsam.detect.detector",
 }
 
 

@@ -18,6 +18,7 @@ from rbsam.backbones.repeats import Extra
 from rbsam.data.files import user_path
 from rbsam.data.grey import Reading, to_grey
 from rbsam.data.samples import Sample
+from rbsam.detect import MIN_SCORE
 from rbsam.errors import UserError
 from rbsam.gtee.score import Score
 from rbsam.gtee.selection import Selection
@@ -28,6 +29,7 @@ from rbsam.outline.views import as_views, tightens
 from rbsam.store import Store
 
 if TYPE_CHECKING:
+    from rbsam.detect.detector import Detector
     from rbsam.outline.predictor import Predictor
     from rbsam.survey.targets import Target
 
@@ -140,6 +142,48 @@ def segment(
         survey.source()  # an unreadable file is refused before the model loads
         plan = survey.place(boxes if point is None else point, include=include, exclude=exclude)
         return survey.outline(plan, predictor or load_predictor())
+
+
+def detect(
+    input: Image,
+    detector: "Detector | None" = None,
+    predictor: "Predictor | None" = None,
+    *,
+    min_score: float = MIN_SCORE,
+    min_size: float | None = None,
+    **settings: Any,
+) -> list["Target"]:
+    """Find, outline and measure the wrecks in a survey, as `rbsam detect` does.
+
+    Args:
+        input: A picture, a GeoTIFF or an XTF line by its path, a folder of them, or an array.
+        detector: The default is `load_detector()`, loaded for this call.
+        predictor: The default is `load_predictor()`, loaded if anything is found.
+        min_score: Finds that score less are left out.
+        min_size: The length of the shortest wreck to look for, as in `Survey.scan`.
+        **settings: Those of `Survey`: input_crs, pixel_size, band, polarity and xtf.
+
+    Returns:
+        One target for each find, the highest `score` first.
+
+    Raises:
+        IncompleteError: A file or an outline failed. The error holds the other targets.
+    """
+    from rbsam.detect.detector import load_detector
+    from rbsam.survey.results import in_table_order
+    from rbsam.survey.survey import IncompleteError, Survey
+
+    with Survey(input, **settings) as survey:
+        scan = survey.scan(min_size)
+        if scan.sections:
+            scan.run(detector or load_detector())
+        plan = scan.plan(min_score)
+        if plan.boxes:
+            targets = survey.outline(plan, predictor or load_predictor())
+            return in_table_order(targets, best_first=True)
+    if plan.failures:
+        raise IncompleteError(plan.failures)
+    return []
 
 
 def _path_or_array(image: Image) -> Path | np.ndarray:

@@ -13,9 +13,12 @@ JOBS = {
     "report": "run the paper's studies, and write them up as one page",
     "dashboards": "create the W&B dashboards",
     "sample": "write a simulated survey, to try the commands below on",
+    "detect": "find the wrecks on survey files, and outline them",
     "segment": "turn boxes on survey files into mapped outlines",
     "mosaic": "draw XTF lines on one map, with their tracks",
     "waterfall": "draw an XTF line, to put boxes on",
+    "train_detector": "train the detector, or adapt it to your own sonar",
+    "evaluate_detector": "score the detector against people's boxes",
 }
 HOW_TO_GO_ON = "Finished measurements are kept: give the same command again to go on."
 
@@ -44,7 +47,7 @@ def main(job: str | None = None) -> None:
 def _take_job(arguments: list[str]) -> str:
     """Remove the job's name from the arguments, and return it."""
     if not arguments or arguments[0] in ("-h", "--help"):
-        jobs = "\n".join(f"  {name:<12}{purpose}" for name, purpose in JOBS.items())
+        jobs = "\n".join(f"  {name:<19}{purpose}" for name, purpose in JOBS.items())
         print(f"usage: rbsam JOB [-m] [setting=value ...]\n\n{jobs}\n\nSee: rbsam JOB --help")
         sys.exit()
     if arguments[0] not in ("-sc", "--shell-completion"):

@@ -1,5 +1,5 @@
 # @package _global_
-# @jobs evaluate,segment,report
+# @jobs evaluate,segment,detect,report
 # The best masks without training: three views of each box vote, and the shadow is cut away.
 views:
   - {size: 448, margin: 1.6, repeat: false, mirror: true}

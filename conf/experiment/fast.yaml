@@ -1,5 +1,5 @@
 # @package _global_
-# @jobs select,evaluate,segment,report
+# @jobs select,evaluate,segment,detect,report
 # Less work: candidates race, and a box gets two views.
 precision: fastest  # bf16 on a CPU that has it
 race: true

@@ -28,6 +28,7 @@ OWN_RUN_FOLDER = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d{6}")
 RESULTS = re.compile(
     r"overlays|figures|tables|predictions|wandb|tensorboard|(heatmap|reference)\.png|targets\.csv"
     r"|(outlines|shadows)\.\w+|tracks\.gpkg|(segment|selection|metrics|report)\.json"
+    r"|accuracy\.json|finds\.csv"
 )
 # The picture of a line, or of a part of it. The first group is the line's stem.
 WATERFALL = re.compile(r"(.+?)(\.xtf)?(_from_ping_\d+)?\.png", re.IGNORECASE)

@@ -32,7 +32,10 @@ OUTPUTS = {
     "mosaic": ("mosaic.tif", "tracks.gpkg"),
     "sample": ("truth.csv", "boxes.csv", "lines", "README.txt"),
     "dashboards": ("dashboards.csv",),
+    "train_detector": ("detector.safetensors",),
+    "evaluate_detector": ("accuracy.json", "finds.csv", "figures"),
 }
+OUTPUTS["detect"] = OUTPUTS["segment"]
 UNFINISHED = ".hydra/unfinished"  # holds a digest of the settings, until the run has finished
 
 

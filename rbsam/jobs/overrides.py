@@ -13,6 +13,7 @@ from rbsam.jobs.configs import ADDED_GROUPS, CONF, jobs_of, options
 PATH_KEYS = {
     *("cache_dir", "backbone.weights", "data.root", "data.table", "adapter", "resume"),
     *("input", "boxes"),
+    *("detector", "start", "features.weights", "data.boxes", "data.empty"),
 }
 TEXT_KEYS = {
     *("data.pattern", "input_crs", "boxes_crs", "output_crs", "project", "entity"),

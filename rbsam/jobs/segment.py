@@ -1,10 +1,10 @@
 """Turn boxes and points on survey files into mapped outlines."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from omegaconf import DictConfig
 
@@ -28,7 +28,7 @@ from rbsam.survey.digests import file_digest
 from rbsam.survey.given_boxes import as_points
 from rbsam.survey.plan import Plan
 from rbsam.survey.reference import reference_samples
-from rbsam.survey.results import ResultFolder, read_record
+from rbsam.survey.results import ResultFolder, in_table_order, read_record
 from rbsam.survey.survey import IncompleteError, Survey
 from rbsam.survey.targets import Target
 
@@ -55,6 +55,11 @@ ROWS_SHOWN = 30
 
 def run(run: Run) -> Result:
     """Place every box, settle the model, then outline and write."""
+    return run_or_resume(run, _segment)
+
+
+def run_or_resume(run: Run, work: Callable[[Run, bool], Result]) -> Result:
+    """Call `work` with this run or the stopped one that it names, and with whether it resumes."""
     resumes = bool(run.cfg.resume) or (run.continues and (run.folder / "segment.json").exists())
     if run.cfg.resume:
         record = read_record(user_path(run.cfg.resume))
@@ -63,12 +68,14 @@ def run(run: Run) -> Result:
             run.say("This run is complete already, and is left as it is.")
             run.fail_if(record["failures"], has_results=True)
             return {key: record[key] for key in ("model", "targets", "empty")}
-    cfg = run.cfg
-    repeats = named_repeats(cfg)
-    if repeats and len(repeats) > 1:
+    if len(named_repeats(run.cfg) or []) > 1:
         raise UserError("repeat=all names several models; segment takes one, such as repeat=b1.")
+    return work(run, resumes)
 
-    with Survey(
+
+def open_survey(cfg: DictConfig) -> Survey:
+    """The survey that the settings name."""
+    return Survey(
         cfg.input,
         input_crs=cfg.input_crs,
         pixel_size=cfg.pixel_size,
@@ -76,28 +83,43 @@ def run(run: Run) -> Result:
         polarity=cfg.polarity,
         xtf=cfg.xtf,
         output_crs=cfg.output_crs,
-    ) as survey:
-        plan = _place_boxes(survey, cfg)
+    )
+
+
+def _segment(run: Run, resumes: bool) -> Result:
+    with open_survey(run.cfg) as survey:
+        plan = _place_boxes(survey, run.cfg)
         if plan.failures and not plan.boxes:
             raise IncompleteError(plan.failures)
-        for note in plan.notes:
-            run.say(note)
-        context = measuring_context(run)
-        facts = {"config": run.settings(), "working_folder": str(Path.cwd())}
-        results = survey.open_results(run.folder, plan, resumes, **facts)
-        with saying_how_to_go_on(run.folder), results:
-            repeat = repeats[0] if repeats else _select(run, context, survey, plan)
-            predictor = _load_predictor(run, context, repeat, results)
-            try:
-                targets = survey.outline(plan, predictor, margin=cfg.margin, results=results)
-                failures = []
-            except IncompleteError as error:
-                targets, failures = error.targets, [str(error)]
+        return outline_plan(run, survey, plan, resumes)
+
+
+def outline_plan(run: Run, survey: Survey, plan: Plan, resumes: bool, **facts: Any) -> Result:
+    """Settle the model, then outline and write. `facts` go to a new run's segment.json."""
+    cfg, repeats = run.cfg, named_repeats(run.cfg)
+    for note in plan.notes:
+        run.say(note)
+    facts |= {"config": run.settings(), "working_folder": str(Path.cwd())}
+    if not plan.boxes:  # a search has found nothing, so no model is needed
+        with survey.open_results(run.folder, plan, resumes, model=None, **facts):
+            pass
+        run.fail_if(plan.failures, has_results=False)
+        return {"model": None, "targets": 0, "empty": 0}
+    context = measuring_context(run)
+    results = survey.open_results(run.folder, plan, resumes, **facts)
+    with saying_how_to_go_on(run.folder), results:
+        repeat = repeats[0] if repeats else _select(run, context, survey, plan)
+        predictor = _load_predictor(run, context, repeat, results)
+        try:
+            targets = survey.outline(plan, predictor, margin=cfg.margin, results=results)
+            failures = []
+        except IncompleteError as error:
+            targets, failures = error.targets, [str(error)]
 
     counts = {key: results.record[key] for key in ("targets", "empty")}
     run.tracker.scalars({f"segment/{key}": count for key, count in counts.items()})
     if targets:
-        _report(run, targets)
+        _report(run, in_table_order(targets, facts.get("best_first", False)))
     run.fail_if(failures, has_results=bool(targets))
     return {"model": results.record["model"], **counts}
 

@@ -42,6 +42,9 @@ def stopped_run(run: Run, record: dict[str, Any]) -> Run:
         raise UserError("resume= completes one run, so leave out -m.")
     if "config" not in record:
         raise UserError(f"resume: {folder} was written from Python. Resume it there.")
+    job = "detect" if "detector" in record["config"] else "segment"
+    if job != HydraConfig.get().job.name:
+        raise UserError(f"resume: {folder} is a run of {job}. Resume it with rbsam {job}.")
     cfg = OmegaConf.create(_literal(record["config"]))
     for key in PATH_KEYS:
         path = OmegaConf.select(cfg, key)
@@ -66,7 +69,8 @@ def stopped_run(run: Run, record: dict[str, Any]) -> Run:
 @contextmanager
 def saying_how_to_go_on(folder: Path) -> Iterator[None]:
     """Let SIGTERM stop a run as Ctrl-C does, and after either or a full disk, print the command."""
-    advice = f"Finished targets are kept. To go on: rbsam segment resume={shlex.quote(str(folder))}"
+    command = f"rbsam {HydraConfig.get().job.name} resume={shlex.quote(str(folder))}"
+    advice = f"Finished targets are kept. To go on: {command}"
     is_main = threading.current_thread() is threading.main_thread()
     catches_sigterm = is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
     if catches_sigterm:
@@ -85,7 +89,7 @@ def saying_how_to_go_on(folder: Path) -> Iterator[None]:
 
 def _given_settings(run: Run) -> dict[str, Any]:
     """The settings that this command gives: those typed, and any other that is not the default."""
-    defaults = leaves(hydra.compose("segment"))
+    defaults = leaves(hydra.compose(HydraConfig.get().job.name))
     typed = {text.lstrip("+~").partition("=")[0] for text in HydraConfig.get().overrides.task}
     if "experiment" in typed:
         typed.add("views")  # +experiment=best spells out the default

@@ -132,6 +132,14 @@ SETTINGS = {
     "point_size": number(0.1, 10_000).or_else(None),
     "tighten": FLAG.or_else(None),
     "min_score": number(0, 1),
+    "min_size": POSITIVE.or_else(None),
+    "detector": TEXT.or_else(None),
+    "start": TEXT.or_else(None),
+    "part": one_of("train", "val", "test", "all").or_else(None),
+    "windows": whole(1, 1_000_000),
+    "features.weights": TEXT.or_else(None),
+    "data.boxes": TEXT.or_else(None),
+    "data.empty": TEXT.or_else(None),
     "margin": MARGIN.or_else(None),
     "resolution": Allowed(POSITIVE.allows, "a number of metres above 0").or_else(None),
     "xtf.heading": one_of("sensor", "course"),
@@ -148,6 +156,7 @@ SETTINGS = {
     ),
 }
 
+OUTLINING_JOBS = ("segment", "detect")
 # Settings of `segment` that ask for the paper's single pass, in place of fused views.
 SINGLE_PASS = ("image_size", "margin", "rule", "adapter")
 # The constant that each of these score rules ignores.
@@ -198,7 +207,7 @@ def _check_combinations(job: str, values: dict[str, Any], typed: dict[str, str])
         raise UserError(f"{typed['repeat']} and repeat.blocks both name the model; give only one.")
     if {"epochs", "trainer.max_epochs"} <= set(typed):
         raise UserError("epochs and trainer.max_epochs are one setting; give only one.")
-    if job != "segment" and values.get("rule", "best") is None:
+    if job not in OUTLINING_JOBS and values.get("rule", "best") is None:
         raise UserError(f"rule must be one of {', '.join(RULES)}; got null.")
     if values.get("race") and values.get("search.depth"):
         raise UserError("A search ranks every candidate, so it cannot race. Add race=false.")
@@ -217,5 +226,5 @@ def _check_combinations(job: str, values: dict[str, Any], typed: dict[str, str])
 
     fusing = typed.get("experiment") if experiments & {"best", "fast"} else typed.get("views")
     single = [key for key in SINGLE_PASS if values.get(key) is not None]
-    if job == "segment" and fusing and values["views"] and single:
+    if job in OUTLINING_JOBS and fusing and values["views"] and single:
         raise UserError(f"{single[0]} asks for a single pass, and {fusing} for fused views.")

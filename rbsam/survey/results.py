@@ -174,7 +174,9 @@ class ResultFolder(AbstractContextManager):
             for name in (JOURNAL, exports.CSV, RECORD):  # the mended command may use this folder
                 (self.folder / name).unlink()
             return
-        targets = merged(self._targets(), self._inputs) if self._merges else self._targets()
+        targets = self._targets()
+        if self._merges:
+            targets = merged(targets, self._inputs, self.record.get("best_first", False))
         targets = with_eastings(targets, self._output_crs)
         contacts = group_by_contact(targets)
         exports.write_tables(self.folder, targets, self._headers)
@@ -212,13 +214,17 @@ class ResultFolder(AbstractContextManager):
         write_csv(self.folder / exports.CSV, [*exports.OWN_COLUMNS, *self._headers.values()], rows)
 
 
-def merged(targets: Iterable[Target], inputs: InputFiles) -> list[Target]:
+def merged(targets: Iterable[Target], inputs: InputFiles, best_first: bool = False) -> list[Target]:
     """The targets in table order, each with its `contact`. A mosaic's tiles count as one input."""
-    targets = in_table_order(targets)
+    targets = in_table_order(targets, best_first)
     sources = [inputs.file(target.image).source if target.image else None for target in targets]
     return number_contacts(targets, sources)
 
 
-def in_table_order(targets: Iterable[Target]) -> list[Target]:
-    """By input and number, and then the contacts that no input holds, as the user listed them."""
-    return sorted(targets, key=lambda t: (not t.image, t.image.split("/"), t.number or 0))
+def in_table_order(targets: Iterable[Target], best_first: bool = False) -> list[Target]:
+    """By input and number, and then the contacts that no input holds, as the user listed them.
+
+    With `best_first`, that order holds only among equal scores.
+    """
+    targets = sorted(targets, key=lambda t: (not t.image, t.image.split("/"), t.number or 0))
+    return sorted(targets, key=lambda t: -(t.score or 0)) if best_first else targets

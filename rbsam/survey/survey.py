@@ -19,8 +19,10 @@ from rbsam.data.files import user_path
 from rbsam.data.images import MAX_PIXELS
 from rbsam.data.source import Source, Window
 from rbsam.errors import UserError
+from rbsam.locations import cache_folder
 from rbsam.outline import window as windows
 from rbsam.outline.sketch import Sketch
+from rbsam.store import Store
 from rbsam.survey.contacts import Contact, as_targets, group_by_contact
 from rbsam.survey.digests import plan_digests
 from rbsam.survey.draft import Draft
@@ -33,6 +35,7 @@ from rbsam.survey.input_files import InputFiles, input_options
 from rbsam.survey.outputs import draw_overlay
 from rbsam.survey.plan import MIN_SCORE, PlacedBox, Plan, make_plan, refuse_degrees
 from rbsam.survey.results import ResultFolder, merged
+from rbsam.survey.scan import SurveyScan
 from rbsam.survey.targets import Target, measure_target, uncovered_target, with_height
 
 if TYPE_CHECKING:
@@ -199,6 +202,18 @@ class Survey(AbstractContextManager):
         )
         draft.refine(include, exclude)
         return draft
+
+    def scan(
+        self, min_size: float | None = None, images: Iterable[str] | None = None
+    ) -> SurveyScan:
+        """Lay out the search for wrecks. No model runs until its `steps` are taken.
+
+        Args:
+            min_size: The length of the shortest wreck to look for: in metres, or in pixels on an
+                input without a scale. None is 5 m, or a sixteenth of the shorter side.
+            images: The names of the inputs to search, if not all.
+        """
+        return SurveyScan(self.files, min_size, Store(cache_folder()), images)
 
     def outline(
         self,

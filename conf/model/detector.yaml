@@ -1,0 +1,10 @@
+# The detector's LightningModule. Its values follow the job's settings of the same names.
+_target_: rbsam.training.detector.WreckDetector
+width: 64
+dropout: 0.2
+seed: ${seed}
+optimizer:
+  _target_: torch.optim.AdamW
+  _partial_: true
+  lr: ${lr}
+  weight_decay: ${weight_decay}

@@ -1,0 +1,126 @@
+"""Finds the wrecks in a whole input, in two looks.
+
+The first look goes through windows of a few sizes that cover the input. The second looks again at
+each candidate, through a window that is centred on it and about twice its size. So a wreck gets
+the same box and score whatever its size, and wherever the edges of the first windows fell.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rbsam.data.source import Shape, Source, Window
+from rbsam.detect.boxes import Finds, area, iou, join, shared_area
+from rbsam.detect.windows import MAX_ASPECT, SIDE, into_window, window_around
+
+if TYPE_CHECKING:
+    from rbsam.detect.detector import Detector
+
+SEARCH_VERSION = 1  # raise it with any change to the results, so that stored finds are not reused
+SPAN = 9  # a window's side, in lengths of the smallest wreck that is found in it
+SIZE_STEP = 3.0  # at most, from one size of window to the next
+OVERLAP = 0.14  # at least, of a window's side
+CANDIDATE_SCORE = 0.2  # a box of the first look that scores less gets no second
+ZOOM = 1.9  # the side of the second look's window, in sides of the box
+MOST_LOOKS = 4  # at one candidate, while its box keeps changing
+GROWTH = 0.7  # of its size: how far a box that its window cuts is guessed to go on
+SETTLED = 0.6  # a box whose IoU with the one before is higher has stopped changing
+INSIDE = 0.6  # a box that has more of its area in another shows the same wreck
+WHOLE_SHARE = 0.8  # of a part's score: a box around that part which reaches it takes its place
+
+
+def covering_windows(shape: Shape, stretch: float, smallest: float, largest: float) -> list[Window]:
+    """Windows of each size that together cover an input, from its top to its bottom.
+
+    Args:
+        shape: The input's height and width.
+        stretch: The factor for its rows that makes its pixels square.
+        smallest, largest: The lengths of the wrecks to look for, in columns.
+    """
+    short, long = sorted([shape[0] * stretch, shape[1]])
+    coarsest = min(max(short, min(long, SIDE / 2)), max(largest, smallest * SPAN))
+    ratio = coarsest / (smallest * SPAN)
+    steps = math.ceil(math.log(ratio, SIZE_STEP)) if ratio > 1.3 else 0
+    windows = []
+    for step in range(steps + 1):
+        side = coarsest / ratio ** (step / max(steps, 1))
+        # An oblong picture is seen whole, so that no window cuts a wreck which fills it.
+        is_whole = step == 0 and long <= side * MAX_ASPECT
+        side = long if is_whole else side
+        for top, height in _spans(shape[0], side / stretch):
+            windows += [Window(top, left, height, width) for left, width in _spans(shape[1], side)]
+    return sorted(windows, key=lambda window: window.top + window.height / 2)
+
+
+def _spans(length: int, side: float) -> list[tuple[int, int]]:
+    """The starts and lengths of overlapping spans of about `side` pixels that cover `length`."""
+    count = math.ceil((length / side - OVERLAP) / (1 - OVERLAP) - 0.15)
+    count = min(max(count, 1), length)
+    needed = length / (count - (count - 1) * OVERLAP)
+    span = min(length, math.ceil(max(side, needed)))
+    return [(int(start), span) for start in np.linspace(0, length - span, count).round()]
+
+
+def search(
+    detector: "Detector", source: Source, windows: Sequence[Window], stretch: float = 1.0
+) -> Finds:
+    """Both looks at some windows of an input. `merge` the results for all of its windows."""
+    candidates = join(detector.look(source, windows))
+    candidates = candidates.take(candidates.scores >= CANDIDATE_SCORE)
+    finds, seen = [], np.empty((0, 4))
+    for box in candidates.boxes:
+        if (iou(box, seen) > 0.5).any():
+            continue
+        found = look_again(detector, source, box, stretch)
+        finds.append(found)
+        seen = np.vstack([seen, box, found.boxes])
+    return join(finds)
+
+
+def look_again(
+    detector: "Detector", source: Source, box: np.ndarray, stretch: float = 1.0
+) -> Finds:
+    """The wreck at a rough (4,) box, which may hold only a part of it: one find, or none."""
+    found = join([])
+    for _ in range(MOST_LOOKS):
+        window = window_around(box, ZOOM, source.shape, stretch)
+        [seen] = detector.look(source, [window])
+        shared = shared_area(box, seen.boxes) / np.minimum(area(box), area(seen.boxes)).clip(1e-9)
+        if not (shared > 0.3).any():
+            return join([])
+        found = seen.take([int(np.argmax(seen.scores * shared))])
+        [latest] = found.boxes
+        is_cut = _cut_sides(latest, window, source)
+        is_settled = iou(box, found.boxes)[0] > SETTLED and not is_cut.any()
+        if is_settled or found.scores[0] < CANDIDATE_SCORE:
+            break
+        width, height = latest[2:] - latest[:2]
+        box = latest + GROWTH * is_cut * (-width, -height, width, height)
+    return found
+
+
+def _cut_sides(box: np.ndarray, window: Window, source: Source) -> np.ndarray:
+    """Whether each of a box's four edges lies at a side of its window where the input goes on."""
+    height, width = source.shape
+    own, whole = into_window(np.array([box, (0, 0, width, height)]), window)
+    return (np.abs(own - 0.5) > 0.47) & (np.abs(whole - 0.5) > 0.53)
+
+
+def merge(parts: list[Finds]) -> Finds:
+    """One find for each wreck, best first, from lists that may hold it or its parts many times."""
+    finds = join(parts)
+    boxes, scores = finds.boxes.copy(), finds.scores
+    is_open, kept = np.ones(len(scores), bool), []
+    for index in range(len(scores)):
+        if not is_open[index]:
+            continue
+        box = boxes[index]
+        holds_it = is_open & (shared_area(box, boxes) > INSIDE * area(box))
+        wholes = holds_it & (scores >= WHOLE_SHARE * scores[index]) & (iou(box, boxes) < 0.5)
+        if wholes.any():
+            boxes[index] = box = boxes[wholes.argmax()]
+        is_open &= shared_area(box, boxes) <= INSIDE * np.minimum(area(box), area(boxes))
+        kept.append(index)
+    return Finds(boxes, scores).take(kept)
