@@ -11,7 +11,7 @@ import numpy as np
 from rbsam.data.geodesy import from_metres, to_metres
 from rbsam.errors import UserError
 from rbsam.survey.eastings import on_grid
-from rbsam.survey.flags import CUT
+from rbsam.survey.flags import CUT, HEIGHT_LOWER_BOUND
 from rbsam.survey.targets import EDGES, Target, plain_columns
 
 # The columns of contacts.csv that repeat those of the best sighting.
@@ -151,10 +151,17 @@ def as_targets(items: Iterable[Target] | Iterable[Contact]) -> tuple[list[Target
     return [target for contact in contacts for target in contact.targets], False
 
 
-def _rank(target: Target) -> tuple[bool, int, float]:
-    """Lower is better. An outline without a quality was drawn by a person."""
-    quality = np.inf if target.quality is None else target.quality
-    return target.in_pixels.is_empty, len(target.flags), -quality
+def _rank(target: Target) -> tuple[float, ...]:
+    """Lower is better. A shadow often misses the highest point, so the greatest height wins."""
+    doubts = set(target.flags) - {HEIGHT_LOWER_BOUND}
+    return (
+        target.in_pixels.is_empty,
+        "no_target" in doubts,
+        len(doubts),
+        target.quality is not None,  # a person's outline has none
+        -(target.height_m or 0),
+        -(target.quality or 0),
+    )
 
 
 def _joined(cells: Iterable[Any]) -> Any:

@@ -32,7 +32,7 @@ DECIMALS = {
     **dict.fromkeys(("x_px", "y_px", "length_px", "width_px", "area_px", "angle_deg"), 1),
 }
 EDGES = ("x_min", "y_min", "x_max", "y_max")
-# The columns that say what was seen, when and from where, with their types.
+# The columns after `flags`, with their types. Those of release 0.1.0 keep their places.
 SIGHTING_COLUMNS: dict[str, type] = {
     **dict.fromkeys(("height_m", "height_error_m"), float),
     "contact": int,

@@ -10,7 +10,18 @@ import pytest
 import shapely
 from affine import Affine
 from PIL import Image
-from survey.samples import BOX, UTM, bright, model, run, seabed, write_tiff, write_xtf
+from survey.samples import (
+    BOX,
+    UTM,
+    bright,
+    filled,
+    lonlat,
+    model,
+    run,
+    seabed,
+    write_tiff,
+    write_xtf,
+)
 from survey.test_contacts import STARBOARD_BOX, two_lines
 
 import rbsam
@@ -105,6 +116,37 @@ def test_a_snippet_has_square_pixels_a_true_scale_and_north_up(tmp_path, kind):
     rows, columns = np.indices(grey.shape) + 0.5
     is_inside = shapely.contains_xy(drawn, columns, rows)
     assert (is_inside & (grey > 150)).sum() / (is_inside | (grey > 150)).sum() > 0.93
+
+
+@pytest.mark.parametrize("outliner", [bright, filled])
+def test_every_kind_of_sighting_has_a_snippet(tmp_path, outliner):
+    def lost(number, ping):
+        ping.SensorXcoordinate = ping.SensorYcoordinate = 0
+
+    def circling(number, ping):
+        ping.SensorXcoordinate, ping.SensorYcoordinate = lonlat(4, 0, heading=3 * number)
+        ping.SensorHeading = (3 * number + 90) % 360
+
+    folder = tmp_path / "in"
+    folder.mkdir()
+    write_xtf(folder / "line.xtf")
+    write_xtf(folder / "lost.xtf", lost)
+    write_xtf(folder / "circle.xtf", circling)
+    write_tiff(folder / "date line.tif", seabed(), Affine(1e-5, 0, 179.998, 0, -1e-5, 80), "WGS84")
+    write_tiff(folder / "pole.tif", seabed(), Affine(1, 0, -200, 0, -1, 150), "EPSG:3413")
+    Image.fromarray(seabed()[:1]).save(folder / "one row.png")
+    places = [(0, 0, 800, 300), (380, 0, 399, 9), (5, 0.5, 9, 0.5), (7, 0, 7, 1.5), BOX]
+    boxes = [
+        Annotation("", rectangle(box), image=path.name)
+        for path in folder.iterdir()
+        for box in (places[:4] if path.suffix == ".png" else places)
+    ]
+    targets, _ = run(folder, boxes, tmp_path / "out", outliner)
+    page = Page(tmp_path / "out")
+    assert page.count("image") == len(targets) == len(boxes)
+    assert not re.search(
+        r"\b(nan|inf|None)\b", page.text + str([a.get("d", "") for _, a in page.tags])
+    )
 
 
 def test_wording():

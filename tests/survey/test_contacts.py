@@ -16,6 +16,7 @@ import rbsam
 from rbsam.data.boxes.annotation import Annotation, rectangle
 from rbsam.data.geodesy import WGS84, from_metres
 from rbsam.survey.eastings import with_eastings
+from rbsam.survey.flags import HEIGHT_LOWER_BOUND
 from rbsam.survey.merging import number_contacts
 
 STARBOARD_BOX, PORT_BOX = (530, 65, 600, 135), (150, 65, 220, 135)
@@ -94,6 +95,21 @@ def test_a_dense_field_of_like_wrecks_on_three_lines_merges_rightly():
     assert numbers(*targets) == [*range(1, 226)] * 3
 
 
+def test_the_best_sighting_is_sound_and_then_highest():
+    seen = {"in_pixels": shapely.box(0, 0, 1, 1), "quality": 0.9}
+    worst_first = [
+        rbsam.Target("e", given_at=ORIGIN),
+        sighting("d", 9, flags=("cut",), height_m=2.0, **seen),
+        sighting("c", 0, **seen),
+        sighting("b", 0, height_m=2.0, **seen),
+        sighting("a", 0, flags=(HEIGHT_LOWER_BOUND,), height_m=3.0, **seen | {"quality": 0.5}),
+    ]
+    contact = rbsam.Contact(1, worst_first)
+    assert [target.image for target in contact.sightings] == [*"abcde"]
+    assert contact.position == pytest.approx(ORIGIN, abs=1e-8)
+    assert (contact.fields["height_m"], contact.fields["spread_m"]) == (3, 9)
+
+
 def test_a_survey_across_a_zone_edge_keeps_one_grid_and_a_far_site_has_its_own():
     origins = [(-66.1, 48), (-66.2, 48), (-65.9, 48), (151, -34)]
     targets = with_eastings([sighting("a", 0, origin=origin) for origin in origins], None)
@@ -126,7 +142,9 @@ def test_the_tables_of_two_lines(tmp_path):
     _, _, shapes, _ = pyogrio.raw.read(out / "outlines.kml")
     assert shapely.from_wkb(shapes[0]).bounds == pytest.approx(targets[0].on_map.bounds, abs=1e-7)
 
-    for name in ("targets.csv", "contacts.csv", "outlines.kml"):
+    header, body = (out / "contacts.csv").read_text().split("seen by", 1)
+    (out / "tidied.csv").write_text(header.replace("_", " ").title() + "seen by" + body)
+    for name in ("targets.csv", "contacts.csv", "tidied.csv", "outlines.kml"):
         again, _ = run(tmp_path / "in", out / name, tmp_path / "again")
         assert [(t.name, t.contact, list(t.columns)) for t in again] == [
             (t.name, t.contact, ["seen by"]) for t in targets

@@ -10,6 +10,7 @@ from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.boxes.headers import parse_header
 from rbsam.data.boxes.numerals import decimal_mark, parse_number, parse_score
 from rbsam.data.geodesy import WGS84, direction, from_metres
+from rbsam.errors import UserError
 
 # Keys of headers, as `parse_header` gives them. The first that has a value counts.
 NAME_KEYS = (
@@ -33,13 +34,8 @@ SIGNS_OF_RESULTS = {"target", "area_px", "angle_deg"}
 SIGNS_OF_CONTACTS = {"sightings", "spread_m", "best_sighting"}
 # The tables of release 0.1.0 lack these, so there such a column is the user's own.
 OF_CONTACTS = {
-    "contact",
-    "height_m",
-    "height_error_m",
-    "water_depth_m",
-    "easting",
-    "northing",
-    "crs",
+    *("contact", "height_m", "height_error_m", "water_depth_m"),
+    *("easting", "northing", "crs"),
 }
 OF_SIGHTINGS = {"time", "side", "range_m", "altitude_m", "depth_m"}
 CONTACT_MARGIN = 0.1  # of a contact's length: the room around it when it serves as a box again
@@ -92,27 +88,41 @@ def as_columns(properties: Mapping[str, object]) -> dict[str, object]:
 
 
 def _without_measurements(annotation: Annotation) -> Annotation:
-    headers = annotation.columns.keys()
+    cells = {_as_written(header): cell for header, cell in annotation.columns.items()}
+    headers = cells.keys()
     if headers >= SIGNS_OF_CONTACTS:
-        annotation, measured = _with_extent(annotation), MEASURED | OF_CONTACTS | SIGNS_OF_CONTACTS
+        annotation, measured = (
+            _with_extent(annotation, cells),
+            MEASURED | OF_CONTACTS | SIGNS_OF_CONTACTS,
+        )
     elif headers >= SIGNS_OF_RESULTS:
         is_recent = headers >= {"contact", "water_depth_m"}
         measured = MEASURED | OF_CONTACTS | OF_SIGHTINGS if is_recent else MEASURED
     else:
         return annotation
-    own = {key: value for key, value in annotation.columns.items() if key not in measured}
+    own = {
+        key: value for key, value in annotation.columns.items() if _as_written(key) not in measured
+    }
     return replace(annotation, columns=own)
 
 
-def _with_extent(contact: Annotation) -> Annotation:
+def _as_written(header: str) -> str:
+    """A header as rbsam would write it: a spreadsheet's user may have made it Length M."""
+    return header.casefold().replace(" ", "_")
+
+
+def _with_extent(contact: Annotation, row: Mapping[str, object]) -> Annotation:
     """A row of contacts.csv as the rectangle that holds its sightings, if it has a size."""
     keys = ("length_m", "width_m", "heading_deg", "spread_m")
-    cells = [_first_text(contact.columns, [key]) for key in keys]
+    cells = [_first_text(row, [key]) for key in keys]
     centre = contact.lonlat()
     if not (centre and contact.is_point and all(cells[:3])):
         return contact
     mark = decimal_mark(cells)
-    length, width, heading, spread = (parse_number(cell or "0", mark) for cell in cells)
+    try:
+        length, width, heading, spread = (parse_number(cell or "0", mark) for cell in cells)
+    except ValueError:
+        raise UserError(f"{contact}: {', '.join(keys)} must be plain numbers.") from None
     half_sides = np.array([length, width]) / 2 + CONTACT_MARGIN * length + spread
     axes = direction(np.array([heading, heading + 90]))
     corners = (np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * half_sides) @ axes

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from rbsam.data.sonar_files import is_line
 from rbsam.data.source import SIMULATED, InputFile
 from rbsam.errors import UserError
-from rbsam.survey.contact_report import charts, snippets, wording
+from rbsam.survey.contact_report import charts, profiles, snippets, wording
 from rbsam.survey.contacts import Contact
 from rbsam.survey.footprints import footprint_of
 from rbsam.survey.input_files import InputFiles
@@ -62,7 +62,8 @@ def write_contact_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(wording=wording, charts=charts, SIDE=snippets.SIDE, REACH=REACH)
+    templates.globals.update(wording=wording, charts=charts, profiles=profiles)
+    templates.globals.update(SIDE=snippets.SIDE, REACH=REACH, SIMULATED=SIMULATED)
     html = templates.get_template("page.html").render(
         title=inputs.root.resolve().name,
         contacts=contacts,

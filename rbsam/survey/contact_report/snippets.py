@@ -18,7 +18,8 @@ from rbsam.survey.contact_report.drawing import round_length, svg_path
 from rbsam.survey.targets import Target
 
 SIDE = 300  # a snippet's side, in the units of its drawing
-ROOM = 1.7  # that side, in lengths of what it must show
+ROOM = 1.7  # that side, in lengths of the outline
+SHADOW_ROOM = 1.15  # the same, for the outline with its shadow
 FEWEST_PIXELS = 48  # of the input across a snippet, so that a speck is shown with some seabed
 BEYOND = 255  # the grey where the input ends
 JPEG_QUALITY = 72
@@ -43,7 +44,7 @@ class Frame:
 
     Attributes:
         columns: (K,) ascending pixel columns.
-        across: (K,) how far along a row each lies. On a line, this corrects for slant range.
+        across: (K,) how far along a row each lies, from 0. A line is corrected for slant range.
         axes: (2, 2) the plane's x and y, with y upward, for one unit across and for one row.
         unit: That of the plane: "m", or "px" for a picture without a scale.
         north: "N" if y points to true north, "grid N" for that of an unknown grid, or empty.
@@ -74,8 +75,9 @@ def make_snippet(source: Source, target: Target, pixels: int) -> Snippet:
     shadow = target.shadow_in_pixels
     outline, shadow, box = shapely.transform([target.in_pixels, shadow, box], frame.to_plane)
     low, high = shapely.total_bounds([outline or box, shadow]).reshape(2, 2)
-    pixel_size = math.sqrt(box.area / shapely.box(*np.asarray(target.box)).area)
-    side = max(ROOM * (high - low).max(), FEWEST_PIXELS * pixel_size)
+    pixel_size = math.sqrt(abs(np.linalg.det(frame.axes)) * frame.across[-1] / source.shape[1])
+    length = np.ptp(np.reshape((outline or box).bounds, (2, 2)), axis=0).max()
+    side = max(ROOM * length, SHADOW_ROOM * (high - low).max(), FEWEST_PIXELS * pixel_size)
     top_left = (low + high) / 2 + np.array([-side, side]) / 2
 
     def path(shape: shapely.Geometry) -> str:
@@ -136,7 +138,8 @@ def _across_track(track: Track, columns: np.ndarray, row: float, is_in_water: bo
     """Metres to starboard of some columns: over the ground, or along the slant in the water."""
     pixels = np.column_stack([columns, np.full(len(columns), row)])
     if is_in_water:
-        return track.range_of(pixels)
+        ranges = track.range_of(pixels)
+        return ranges - ranges[0]
     ground = track.to_seabed(pixels)
     return np.hypot(*(ground - ground[0]).T)
 

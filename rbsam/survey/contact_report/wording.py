@@ -23,7 +23,10 @@ FLAGS = {
         "Faint",
         "It does not stand out from the seabed around it, so its outline and sizes are doubtful.",
     ),
-    "no_target": ("Not found", "Nothing like a target was found at this place."),
+    "no_target": (
+        "Not found",
+        "The model saw nothing but seabed here, so any outline is doubtful.",
+    ),
     "not_covered": ("Not covered", "The data do not cover this contact, so it was not examined."),
     "water_column": (
         "In the water",
@@ -101,6 +104,9 @@ def contact_figures(contact: Contact) -> tuple[Figures, Figures]:
 
     size = _figure("Size", "{}", _size(best))
     size += _figure("Height", "{} m", height_text(best) or None)
+    highest = max(contact.targets, key=lambda target: target.height_m or 0)
+    if (highest.height_m or 0) > (best.height_m or 0) + (best.height_error_m or 0):
+        size.append(("Greatest height", f"{height_text(highest)} m, in another sighting"))
     size += _figure("Area", "{:,.1f} m²", best.area_m2)
     size += _figure("Long axis", "{}", _axis(best.heading_deg))
     size += _figure("Detector's score", "{:.2f}", best.score)
