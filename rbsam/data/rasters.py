@@ -12,7 +12,7 @@ from affine import Affine
 
 from rbsam.data.grey import Reading
 from rbsam.data.images import Picture, naming
-from rbsam.data.source import Shape, ValueSource, Window
+from rbsam.data.source import SIMULATED, Shape, ValueSource, Window
 from rbsam.errors import UserError
 
 
@@ -75,6 +75,8 @@ class Raster(ValueSource):
     def _describe(self, dataset: Any, given_crs: pyproj.CRS | None) -> None:
         """Take the notes and the place on the map from a rasterio data set."""
         self.stored_type = dataset.dtypes[0]
+        if dataset.tags().get("simulated") == "True":  # a mosaic of simulated lines
+            self.notes += (SIMULATED,)
         roles = [role.name for role in dataset.colorinterp if role.name != "alpha"]
         if len(roles) > 1 and self.picture.band is None and "red" not in roles:
             self.notes += (f"has {len(roles)} bands that are not colours: band 1 is read (band=)",)

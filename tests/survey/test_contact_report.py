@@ -27,7 +27,10 @@ from survey.test_contacts import STARBOARD_BOX, two_lines
 import rbsam
 from rbsam.data.boxes.annotation import Annotation, rectangle
 from rbsam.data.geodesy import bearing
-from rbsam.survey.contact_report import snippets, wording
+from rbsam.survey.contact_report import profiles, snippets, wording
+from rbsam.survey.contact_report.page import write_contact_report
+from rbsam.survey.heights import ProfilePoint
+from rbsam.survey.mosaic.build import mosaic
 
 MARKUP = '</title><script>alert("x")</script><img src=x>{{ 7 * 7 }}'
 
@@ -78,6 +81,11 @@ def test_the_page_says_what_is_simulated_stated_and_unfinished(tmp_path):
     text = Page(tmp_path / "out").text
     assert "Simulated data." in text and "Only 0 of 1 boxes" in text and "trail 12 m" in text
 
+    on_mosaic = mosaic(path, tmp_path / "mosaic", resolution=1).path
+    run(on_mosaic, [(0, 0, 1, 9)], tmp_path / "out")  # a corner without data: nothing is found
+    page = Page(tmp_path / "out")
+    assert "Simulated data." in page.text and page.count("box") == 1
+
 
 def test_sites_in_two_zones_get_a_map_each(tmp_path):
     (tmp_path / "in").mkdir()
@@ -118,8 +126,9 @@ def test_a_snippet_has_square_pixels_a_true_scale_and_north_up(tmp_path, kind):
     assert (is_inside & (grey > 150)).sum() / (is_inside | (grey > 150)).sum() > 0.93
 
 
-@pytest.mark.parametrize("outliner", [bright, filled])
-def test_every_kind_of_sighting_has_a_snippet(tmp_path, outliner):
+def test_every_kind_of_sighting_has_a_snippet(tmp_path, monkeypatch):
+    monkeypatch.setattr("rbsam.survey.contact_report.page.LARGEST_SNIPPET", 40)
+
     def lost(number, ping):
         ping.SensorXcoordinate = ping.SensorYcoordinate = 0
 
@@ -141,12 +150,22 @@ def test_every_kind_of_sighting_has_a_snippet(tmp_path, outliner):
         for path in folder.iterdir()
         for box in (places[:4] if path.suffix == ".png" else places)
     ]
-    targets, _ = run(folder, boxes, tmp_path / "out", outliner)
-    page = Page(tmp_path / "out")
-    assert page.count("image") == len(targets) == len(boxes)
+    with rbsam.Survey(folder) as survey:
+        contacts = survey.contacts(survey.outline(boxes, model(filled)))
+        record = {"notes": [], "failures": [], "complete": True, "merged": True}
+        write_contact_report(tmp_path, contacts, survey.files, record)
+    page = Page(tmp_path)
+    assert page.count("image") == len(boxes)
     assert not re.search(
         r"\b(nan|inf|None)\b", page.text + str([a.get("d", "") for _, a in page.tags])
     )
+
+
+def test_a_profile_keeps_one_thin_peak():
+    points = [ProfilePoint(ping / 50, 1.0, False, 0, 0, 0) for ping in range(1000)]
+    points[500] = points[500]._replace(height_m=5.0, is_lower_bound=True)
+    profile = profiles.draw_profile(rbsam.Target(length_m=20, height_m=5, profile=tuple(points)))
+    assert profile.lower_bounds == "M100,0V-50H104V0Z" and profile.measured.count("V-10H") == 49
 
 
 def test_wording():

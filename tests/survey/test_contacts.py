@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -200,6 +201,15 @@ def test_a_person_edits_an_earlier_run(tmp_path):
     assert [row["contact"] for row in table(out / "targets.csv")] == [*"7722"]
     balloon = ElementTree.parse(out / "outlines.kml").findtext(".//{*}BalloonStyle/{*}text")
     assert "=1+1 &lt;b&gt;" in balloon
+
+
+def test_the_example_in_the_docs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(tmp_path / "day1", two_lines(tmp_path / "day1")[:2], tmp_path / "results")
+    page = (Path(__file__).parents[2] / "docs/contacts.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    [row] = table(tmp_path / "checked/contacts.csv")
+    assert (row["name"], row["class"], row["sightings"]) == ("Anna", "wreck", "2")
 
 
 def test_a_folder_of_release_0_1_0_is_read_whole(tmp_path):

@@ -19,7 +19,7 @@ from rbsam.data.cog import TILE, TileFile, write_cog
 from rbsam.data.files import find_files, user_path
 from rbsam.data.geodesy import parse_crs
 from rbsam.data.sonar_files import LINE_SUFFIXES
-from rbsam.data.source import Shape, Window
+from rbsam.data.source import SIMULATED, Shape, Window
 from rbsam.errors import UserError
 from rbsam.sonar.line import SonarLine
 from rbsam.survey.input_files import input_name, input_options
@@ -135,6 +135,8 @@ def mosaic(
                 greys, opened, open_line, layout, path.parent, partial(report, OPENED, DRAWN)
             )
             metadata = {"format_version": FORMAT_VERSION}
+            if any(SIMULATED in note for note in opened.notes):
+                metadata["simulated"] = True
             write_cog(path, greys, layout.shape, layout.grid, metadata, partial(report, DRAWN, 1))
     write_tracks(tracks, opened.lines)
     report(0, 1, 1)
