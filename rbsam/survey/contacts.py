@@ -11,7 +11,7 @@ import numpy as np
 from rbsam.data.geodesy import from_metres, to_metres
 from rbsam.errors import UserError
 from rbsam.survey.eastings import on_grid
-from rbsam.survey.flags import CUT, HEIGHT_LOWER_BOUND
+from rbsam.survey.flags import CUT, HEIGHT_LOWER_BOUND, NO_TARGET
 from rbsam.survey.targets import EDGES, Target, plain_columns
 
 # The columns of contacts.csv that repeat those of the best sighting.
@@ -156,7 +156,7 @@ def _rank(target: Target) -> tuple[float, ...]:
     doubts = set(target.flags) - {HEIGHT_LOWER_BOUND}
     return (
         target.in_pixels.is_empty,
-        "no_target" in doubts,
+        NO_TARGET in doubts,
         len(doubts),
         target.quality is not None,  # a person's outline has none
         -(target.height_m or 0),

@@ -48,7 +48,8 @@ def make_charts(contacts: Sequence[Contact], footprints: Mapping[str, Footprint]
     if not points:
         return []
     sites = _sites(np.array(points))
-    contacts_at, footprints_at = defaultdict(list), defaultdict(dict)
+    contacts_at: dict[int, list[Contact]] = defaultdict(list)
+    footprints_at: dict[int, dict[str, Footprint]] = defaultdict(dict)
     for contact, site in zip(mapped, sites):
         contacts_at[site].append(contact)
     for (name, footprint), site in zip(footprints.items(), sites[len(mapped) :]):
