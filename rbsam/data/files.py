@@ -41,9 +41,9 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser would raise)
 
 
-def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
-    """`root` if it is a file, else the files below it with these suffixes, masks left out."""
-    found = list_files(root, suffixes, skip=MASK_FOLDER)
+def find_files(root: Path, suffixes: Collection[str], notes: list[str] | None = None) -> list[Path]:
+    """What `list_files` finds, without masks. There must be something."""
+    found = list_files(root, suffixes, MASK_FOLDER, notes)
     masks = masks_among(found)
     found = [path for path in found if path not in masks]
     if not found:
@@ -52,12 +52,16 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
 
 
 def list_files(
-    root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = None
+    root: Path,
+    suffixes: Collection[str],
+    skip: re.Pattern[str] | None = None,
+    notes: list[str] | None = None,
 ) -> list[Path]:
     """`root` if it is a file, else what `walk` finds below it. It must exist.
 
     Where sonar lines are asked for, each recording in a format without a reader is named: in a
-    warning, or in the error if there is nothing else.
+    warning, or in the error if there is nothing else. One sentence on them all is added to `notes`,
+    for the results.
     """
     unreadable_suffixes = set(UNREADABLE_FORMATS) if LINE_SUFFIXES & set(suffixes) else set()
     if root.is_file():
@@ -68,11 +72,15 @@ def list_files(
         raise UserError(f"{root} does not exist.")
     listed = walk(root, {*suffixes, *unreadable_suffixes}, skip)
     found = [path for path in listed if path.suffix.lower() in suffixes]
-    advice = [export_advice(path) for path in listed if is_unreadable_recording(path)]
+    unreadable = list(filter(is_unreadable_recording, listed))
+    advice = [export_advice(path) for path in unreadable]
     if advice and not found:
         raise UserError("\n".join(advice))
     for message in advice:
         log.warning(message)
+    if unreadable and notes is not None:
+        names = ", ".join(path.relative_to(root).as_posix() for path in unreadable)
+        notes.append(f"Recordings left out until they are exported as XTF: {names}.")
     return found
 
 

@@ -18,6 +18,7 @@ FILLS = {-999, -9999, -99_999, -999_999, -32_767, -32_768, 1 - 2**31, -(2**31), 
 BORDER_FILLS = {-99, -1, 0, 255, 999, 9999, 32_767, 65_535, 2**31 - 1, 2**32 - 1}
 BORDER_PIXELS = 4
 FILL_GAP = 0.1  # a fill lies at least this share of the data's range away from the data
+FAR_BELOW, FAR_ABOVE = 3, 100  # ranges of the data: so far off, any value on the border is a fill
 FEW_LEVELS = 16  # between so few distinct values, a gap means nothing
 
 
@@ -129,23 +130,26 @@ def _is_measured(values: np.ma.MaskedArray) -> np.ndarray:
 
 
 def _find_fill(data: np.ndarray, valid: np.ndarray) -> np.generic | None:
-    """The lowest or highest valid value, if it is a customary fill and lies apart from the rest."""
+    """The lowest or highest valid value, if it looks like a fill and lies apart from the rest."""
     measured = data[valid]
+    border = np.concatenate([data[0], data[-1], data[:, 0], data[:, -1]])
     for extreme in (measured.min(), measured.max()):
         rounded = round(float(extreme), 3)
-        if rounded not in FILLS and rounded not in BORDER_FILLS:
+        is_customary = rounded in FILLS or rounded in BORDER_FILLS
+        is_on_border = np.count_nonzero(border == extreme) >= BORDER_PIXELS
+        if not (is_customary or is_on_border):
             continue
         rest = measured[measured != extreme]
         if not rest.size:
-            return extreme
-        if rounded in BORDER_FILLS:
-            border = np.concatenate([data[0], data[-1], data[:, 0], data[:, -1]])
-            levels = np.unique(rest[:: rest.size // 4096 + 1])
-            if np.count_nonzero(border == extreme) < BORDER_PIXELS or len(levels) <= FEW_LEVELS:
-                continue
+            return extreme if is_customary else None
+        levels = np.unique(rest[:: rest.size // 4096 + 1])
+        if rounded not in FILLS and not (is_on_border and len(levels) > FEW_LEVELS):
+            continue
         low, high = float(rest.min()), float(rest.max())
-        gap = max(low - rounded, rounded - high)
-        if gap > FILL_GAP * (high - low) or rounded < 0 <= low:
+        below, above, span = low - float(extreme), float(extreme) - high, high - low
+        if is_customary and (max(below, above) > FILL_GAP * span or rounded < 0 <= low):
+            return extreme
+        if (rounded < 0 and below > FAR_BELOW * span) or above > FAR_ABOVE * span:
             return extreme
     return None
 

@@ -1,6 +1,5 @@
 """The eight ways in which an EXIF or TIFF tag turns stored pixels into the shown picture."""
 
-import struct
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -67,11 +66,11 @@ def tiff_orientation(path: Path) -> Orientation:
     """A TIFF's orientation. GDAL does not tell it, and Pillow opens only some kinds of TIFF."""
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         header = file.read(16)
-        is_big = 43 in header[2:4]
-        try:
-            tags = TiffImagePlugin.ImageFileDirectory_v2(header if is_big else header[:8])
-            file.seek(tags.next)
-            tags.load(file)
-        except struct.error:  # Pillow cannot parse a big-endian BigTIFF
+        if len(header) < 16:  # GDAL will name the damage
             return Orientation()
+        # Pillow knows a BigTIFF only by its little-endian signature, but takes the order apart.
+        start = b"II+\0" + header[4:] if 43 in header[2:4] else header[:8]
+        tags = TiffImagePlugin.ImageFileDirectory_v2(start, prefix=header[:2])
+        file.seek(tags.next)
+        tags.load(file)
         return BY_TAG.get(tags.get(ExifTags.Base.Orientation, 1), Orientation())

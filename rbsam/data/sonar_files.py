@@ -6,6 +6,11 @@ from pathlib import Path
 LINE_SUFFIXES = {".xtf"}  # each has a module of that name in rbsam.sonar.readers
 UNREADABLE_FORMATS = {
     ".jsf": "an EdgeTech JSF",
+    ".sdf": "a Klein SDF",
+    ".sds": "a Marine Sonic SDS",
+    ".hsx": "a HYPACK HSX",
+    ".s7k": "a Teledyne S7K",
+    ".slg": "a Lowrance SLG",
     ".sl2": "a Lowrance SL2",
     ".sl3": "a Lowrance SL3",
     ".rsd": "a Garmin RSD",

@@ -11,6 +11,8 @@ from PIL import Image
 from rbsam.data.grey import Reading, echo_values, holds_data, to_grey
 
 EXACT_PIXELS = 40_000_000  # a larger window is thinned as it is read, to bound memory
+# Pixels on each side: data is looked for in a window's middle, and then in all of it, thinned.
+GLIMPSE, PROBE = 8, 256
 SIMULATED = "is simulated, and shows no real seabed"  # the note of an input that says so of itself
 
 Shape = tuple[int, int]  # height, width
@@ -89,6 +91,22 @@ class Source(AbstractContextManager):
     def has_data(self, window: Window, shape: Shape) -> np.ndarray:
         """Bool, of the shape that `read` gives: False where the input holds no data."""
         return self.read(window, shape) != 0
+
+    def is_blank(self, window: Window) -> bool:
+        """Whether nothing in or near the window holds data, as in the margin beside a swath."""
+        top, left, height, width = window
+        middle = Window(top + height // 2, left + width // 2, GLIMPSE, GLIMPSE)
+        # A saturated wreck may fill its box, and only the seabed around tells it from a margin.
+        room = max(height // 2, width // 2, 4 * GLIMPSE)
+        around = Window(top - room, left - room, height + 2 * room, width + 2 * room)
+        for looked_at in (middle, around):
+            part = looked_at.overlap(Window(0, 0, *self.shape))
+            if (
+                part
+                and self.has_data(part, (min(part.height, PROBE), min(part.width, PROBE))).any()
+            ):
+                return False
+        return True
 
     def files_in(self, window: Window) -> list[InputFile]:
         """The files that hold a part of the window. Only a mosaic of tiles has more than one."""

@@ -92,6 +92,12 @@ class SonarLine(Source):
         lengths = self.grid.lengths[rows][:, np.where(from_nadir < 0, PORT, STARBOARD)]
         return (np.abs(from_nadir) > self._bottom[rows, None]) & (np.abs(from_nadir) < lengths)
 
+    def is_blank(self, window: Window) -> bool:
+        """Whether the window lies beyond its pings' range, or on a side that was not recorded."""
+        port, starboard = self.grid.lengths[window.slices[0]].max(axis=0)
+        left = window.left - self.grid.side_width
+        return bool(left >= starboard or left + window.width <= -port)
+
     def stretch(self, row: float) -> float:
         """The factor for the rows around this one that brings pixels within `max_aspect`."""
         if self.placement is None:

@@ -24,6 +24,7 @@ from rbsam.sonar.series import fill_gaps, running_mean, running_median, split_at
 SMOOTHING, COURSE_SMOOTHING = 1.0, 5.0  # metres along the track, each way
 TOW_SMOOTHING = 5.0  # likewise, in the running median that removes wild laybacks and offsets
 MIN_TOW_SHARE = 0.05  # of the pings: a layback or an offset in fewer is a stray value
+LONG_CABLE = 5.0  # metres: on a shorter one, the sonar is as good as at the ship
 MIN_STEP = 1e-3  # metres a ping
 HEADING_JUMP = 12.0  # degrees from one ping to the next, which no sonar turns
 # The crab angle is the heading less the course, in degrees.
@@ -84,10 +85,12 @@ def navigate(
     if options.layback is not None:
         position = position - options.layback * direction(heading)
     else:
-        offset = _tow_offset(pings, heading, north, pace, notes)
+        offset = _tow_offset(pings, heading, north, pace)
+        ship = _in_metres(pings.ship_fixes, crs, plane)
         if offset is not None:
-            ship = _in_metres(pings.ship_fixes, crs, plane)
             position = _towed(position, offset, ship, notes)
+        elif np.isfinite(pings.cable_out).mean() > 0.5:
+            is_doubtful = is_doubtful | _is_at_ship(position, ship, pings.cable_out, notes)
     step = np.maximum(np.hypot(*velocity.T), MIN_STEP)
     return Navigation(plane, position, heading, step, is_doubtful), notes
 
@@ -198,7 +201,7 @@ def _sensor_heading(recorded: np.ndarray, course: np.ndarray, notes: list[str]) 
 
 
 def _tow_offset(
-    pings: Pings, heading: np.ndarray, north: np.ndarray, pace: float, notes: list[str]
+    pings: Pings, heading: np.ndarray, north: np.ndarray, pace: float
 ) -> np.ndarray | None:
     """The recorded (N, 2) metres on the plane from each fix to the sonar, if there are any."""
 
@@ -210,17 +213,30 @@ def _tow_offset(
         return steady(east) * direction(north + 90) + steady(northward) * direction(north)
     if np.isfinite(pings.layback).mean() > MIN_TOW_SHARE:
         return -steady(pings.layback) * direction(heading)
-    if np.isfinite(pings.cable_out).mean() > 0.5:
-        notes.append("records cable out but no layback: set xtf.layback= if the fix is the ship's")
     return None
+
+
+def _is_at_ship(position: np.ndarray, ship: Fixes, cable_out: np.ndarray, notes: list[str]) -> bool:
+    """Whether a sonar on a long cable has been given the ship's position, for lack of a layback."""
+    cable = np.nanmedian(cable_out)
+    if cable < LONG_CABLE:
+        return False
+    if len(ship.ping) and np.median(np.hypot(*_from_ship(position, ship).T)) > cable / 4:
+        return False
+    notes.append("records cable out but no layback: set xtf.layback= if the fix is the ship's")
+    return len(ship.ping) > 0
+
+
+def _from_ship(position: np.ndarray, ship: Fixes) -> np.ndarray:
+    """(M, 2) metres from each of the ship's fixes, which come with the pings, to the position."""
+    return position[ship.ping] - ship.xy
 
 
 def _towed(position: np.ndarray, offset: np.ndarray, ship: Fixes, notes: list[str]) -> np.ndarray:
     """The positions moved by the offset, unless they already trail the ship by most of it."""
     length = np.median(np.hypot(*offset.T))
     if len(ship.ping):
-        rows = ship.ping.astype(int).clip(0, len(position) - 1)
-        trailing = np.median(((position[rows] - ship.xy) * offset[rows]).sum(axis=1))
+        trailing = np.median((_from_ship(position, ship) * offset[ship.ping]).sum(axis=1))
         if trailing > length**2 / 2:
             return position
     notes.append(f"records a layback of {length:.1f} m: applied (xtf.layback=)")

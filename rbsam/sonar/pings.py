@@ -35,7 +35,7 @@ class Pings:
     time: np.ndarray  # (N,) datetime64 by the recorder's clock; NaT without a date
     seconds: np.ndarray  # (N,) on that clock from any origin; known also without a date
     sensor_fixes: Fixes  # what the file gives as the sonar's position
-    ship_fixes: Fixes
+    ship_fixes: Fixes  # at whole ping indices
     has_degrees: bool  # whether the file declares its fixes to be longitude and latitude
     heading: np.ndarray  # (N,) degrees clockwise from north
     speed: np.ndarray  # (N,) metres a second

@@ -28,14 +28,16 @@ class InputFiles:
         root: The file or folder that was given.
         paths: Each input's path, by its name: its path below `root`.
         options: How the files are read.
+        notes: What lies among the inputs and is left out.
     """
 
     def __init__(self, given: Any, options: InputOptions) -> None:
         self.options = options
+        self.notes: list[str] = []
         self._opened: dict[Path, InputFile] = {}
         if isinstance(given, str | os.PathLike):
             self.root = user_path(given)
-            paths = find_files(self.root, INPUT_SUFFIXES)
+            paths = find_files(self.root, INPUT_SUFFIXES, self.notes)
         else:
             self.root, paths = ARRAY, [ARRAY]
             self._opened[ARRAY] = _open_array(given, options)

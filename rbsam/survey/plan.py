@@ -1,6 +1,7 @@
 """Puts every box on its input, in pixels, before any long work starts."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.source import Source
 from rbsam.errors import UserError
+from rbsam.outline.window import window_of
 from rbsam.survey.footprints import is_on_map, locate_on_map
 from rbsam.survey.input_files import InputFiles
 from rbsam.survey.matching import Match, match_annotations
@@ -46,7 +48,7 @@ def make_plan(
     Raises:
         UserError: If a pixel box does not fit its input, or no box lies on any input.
     """
-    plan, paths = Plan(), list(inputs.paths.values())
+    plan, paths = Plan(notes=list(inputs.notes)), list(inputs.paths.values())
     for annotation in annotations:
         plan.notes += [note for note in annotation.notes if note not in plan.notes]
     matches = _match_inputs(_confident(annotations, min_score, plan.notes), paths, plan.notes)
@@ -72,12 +74,12 @@ def make_plan(
             placed = {file.source: place_pixel_box(annotation, file, match.first_ping)}
         for source, box in placed.items():
             boxes[source].append(box)
-        if not placed:
-            plan.uncovered.append(annotation)
     plan.boxes = {source: found for source, found in boxes.items() if found}
     if not plan.boxes and not plan.failures:
-        raise UserError(_why_nowhere(plan.uncovered, sources, circle))
+        raise UserError(_why_nowhere(list(matches), sources, circle))
 
+    _leave_blank_ground(plan)
+    _list_unplaced(plan, list(matches))
     for file in files.values():
         plan.notes += [f"{file.file.path} {note}." for note in file.file.notes]
     if point_size and any(annotation.is_point for annotation in on_map):
@@ -98,6 +100,32 @@ def refuse_degrees(plan: Plan) -> None:
                     f"{annotation} could be pixels or degrees. Set boxes_crs=pixels, or a CRS "
                     "such as boxes_crs=EPSG:4326."
                 )
+
+
+def _leave_blank_ground(plan: Plan) -> None:
+    """Take map boxes off the inputs that have no data there, though their rectangles hold them."""
+    for source, boxes in plan.boxes.items():
+        with source, suppress(UserError):  # damage is named when the box is outlined
+            plan.boxes[source] = [
+                placed
+                for placed in boxes
+                if placed.annotation.crs is None
+                or not source.is_blank(window_of(placed.box, source.shape))
+            ]
+    plan.boxes = {source: boxes for source, boxes in plan.boxes.items() if boxes}
+
+
+def _list_unplaced(plan: Plan, annotations: list[Annotation]) -> None:
+    """Account for each annotation without a box: as uncovered, or else in a note."""
+    held = {placed.annotation for boxes in plan.boxes.values() for placed in boxes}
+    unplaced = [annotation for annotation in annotations if annotation not in held]
+    plan.uncovered = [each for each in unplaced if each.crs is not None or not each.has_position]
+    unread = [each for each in unplaced if each.crs is None and each.has_position]
+    if unread:
+        plan.notes.append(
+            f"Boxes without a row, because their input cannot be read: {len(unread)}, "
+            f"from {unread[0]}."
+        )
 
 
 def _confident(
@@ -179,9 +207,9 @@ def _uncovered_notes(uncovered: list[Annotation]) -> list[str]:
     return notes
 
 
-def _why_nowhere(uncovered: list[Annotation], sources: list[Source], point_size: float) -> str:
+def _why_nowhere(annotations: list[Annotation], sources: list[Source], point_size: float) -> str:
     """The likely cause when not one box lies on an input."""
-    on_map = [annotation for annotation in uncovered if annotation.crs is not None]
+    on_map = [annotation for annotation in annotations if annotation.crs is not None]
     if not on_map:
         return "No box with a position is left to outline."
     first, crs = on_map[0], on_map[0].crs

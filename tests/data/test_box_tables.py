@@ -47,6 +47,7 @@ def edges(annotation):
         "name,lat,lon\nS,48.44572,291.17194",
         "name;lat;lon\nS;48° 26,743' N;\u221268,82806°",
         "name,lat,N/S,lon,E/W\nS,48.44572,N,68.82806,W",
+        "name,lat,lon,NorS,EorW\nS,48.44572,68.82806,N,W",
         "name,lat,,lon,\nS,4826.743,N,06849.684,W",
         "name,lat,hemisphere,lon,hemisphere\nS,48 26.743,North,68 49.684,West",
         "name,lat_deg,lat_min,lat_hem,lon_deg,lon_min,lon_hem\nS,48,26.743,N,68,49.684,W",
@@ -130,6 +131,7 @@ def test_units_and_datums_in_headers(read):
         "bbox_x,bbox_y,bbox_width,bbox_height\n170,130,60,40",
         "x_center,y_center,width,height\n200,150,60,40",
         "x1,y1,x2,y2\n170,130,230,170",
+        "x1,y1,x2,y2,x3,y3,x4,y4\n200,130,230,150,200,170,170,150",
         "width,height,xmin,ymin,xmax,ymax\n400,300,170,130,230,170",
         'WKT\n"POLYGON ((170 130, 230 130, 230 170, 170 130))"',
     ],
@@ -194,3 +196,35 @@ def test_fractions_of_the_picture(read):
     (box,) = read("cx,cy,w,h\n0.5,0.5,0.150,0.2")
     assert box.is_relative
     assert np.allclose(edges(box), [0.425, 0.4, 0.575, 0.6])
+
+
+@pytest.mark.parametrize(
+    "first_row", ["A,N48°26.743',W068°49.684',", "A,n/a,n/a,", "A,,,about 12 m down"]
+)
+def test_a_first_contact_is_not_taken_for_units(read, first_row):
+    contacts = read(f"ref,lat,lon,notes\n{first_row}\nB,48.4,-68.8,")
+    assert [contact.columns["ref"] for contact in contacts] == ["A", "B"]
+
+
+def test_a_row_of_units_is_named(read):
+    (contact,) = read("ref,lat,lon,area\n-,deg ED50,deg ED50,m2\nA,55.3,4.2,7")
+    assert contact.crs == pyproj.CRS(4230)
+    assert "line 2 gives units" in contact.notes[0]
+
+
+def test_the_targets_position_counts_and_not_the_boats(read):
+    (contact,) = read("GPS Lat,GPS Lon,Target Lat,Target Lon\n48.1,-68.1,48.4,-68.8")
+    assert contact.lonlat() == (-68.8, 48.4)
+    assert contact.columns == {"GPS Lat": "48.1", "GPS Lon": "-68.1"}
+
+
+def test_a_column_names_each_rows_datum(read):
+    text = "lat,lon,Datum\n55.3,4.2,ED50\n55.3,4.2,WGS 84\n55.3,4.2,LAT\n55.3,4.2,"
+    assert [contact.crs.to_epsg() for contact in read(text)] == [4230, 4326, 4326, 4326]
+    assert read(text, 4258)[0].crs.to_epsg() == 4258
+
+
+@pytest.mark.parametrize("missing", ["NaN", "n/a", "-", "#DIV/0!"])
+def test_one_missing_score_leaves_the_others(read, missing):
+    contacts = read(f"lat,lon,score\n1,2,0.9\n1,2,{missing}")
+    assert [contact.score for contact in contacts] == [0.9, None]

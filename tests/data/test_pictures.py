@@ -1,5 +1,7 @@
 """Fill values, alpha, bands, depth, orientation and polarity: one rule, whoever reads the file."""
 
+import struct
+
 import numpy as np
 import pyproj
 import pytest
@@ -51,7 +53,10 @@ def with_fill(pixels, fill):
 @pytest.mark.parametrize(
     ("pixels", "fill"),
     [
-        *[(DECIBELS, fill) for fill in (-9999, -99, 0, 255, 1.70141e38, -3.4e38, np.inf)],
+        *[
+            (DECIBELS, fill)
+            for fill in (-9999, -8888, -999.25, 1e10, -99, 0, 255, 1.70141e38, -3.4e38, np.inf)
+        ],
         (GREY.astype(np.float64) * 1000, -9999),
         (GREY.astype(np.int16), -32768),
         (GREY.astype(np.uint16) * 16, 65535),
@@ -179,3 +184,13 @@ def test_dark_echoes_become_bright_and_a_black_margin_stays_black(tmp_path, noda
     path = write(tmp_path / "a.tif", with_fill(255 - echoes, 0), nodata=nodata)
     assert np.array_equal(read(path, INVERTED), with_fill(echoes, 0))
     assert np.array_equal(to_grey(-DECIBELS, INVERTED), GREY)
+
+
+@pytest.mark.parametrize(("order", "mark"), [("<", b"II"), (">", b"MM")])
+def test_a_bigtiff_is_turned_in_either_byte_order(tmp_path, order, mark):
+    tags = {256: 60, 257: 40, 258: 8, 262: 1, 273: 16, 274: 3, 279: GREY.size}
+    header = mark + struct.pack(f"{order}HHHQ", 43, 8, 0, 16 + GREY.size)
+    entries = [struct.pack(f"{order}HHQH6x", tag, 3, 1, value) for tag, value in tags.items()]
+    directory = struct.pack(f"{order}Q", len(tags)) + b"".join(entries) + bytes(8)
+    (tmp_path / "a.tif").write_bytes(header + GREY.tobytes() + directory)
+    assert np.array_equal(read(tmp_path / "a.tif"), GREY[::-1, ::-1])

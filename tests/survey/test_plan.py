@@ -155,3 +155,39 @@ def test_a_box_on_a_part_of_a_waterfall_lies_on_its_line(tmp_path, monkeypatch):
         labels.write_text("0 0.5 0.5 0.1 0.5")
         (placed,), _ = placed_on(line, read_boxes(labels))
         assert placed.box[1::2].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "profile"),
+    [("u1", 7, {"nodata": 7}), ("u1", 0, {}), ("u1", 255, {}), ("f4", -9999, {})],
+)
+def test_a_contact_beside_the_swath_is_not_on_that_mosaic(tmp_path, dtype, fill, profile):
+    (tmp_path / "in").mkdir()
+    beside, saturated = seabed().astype(dtype), seabed().astype(dtype)
+    beside[:, 100:], saturated[140:160, 180:220] = fill, 255
+    write_tiff(tmp_path / "in/a.tif", beside, **profile)
+    (target,), _ = run(tmp_path / "in", [contact(CENTRE)], tmp_path / "out")
+    assert target.flags == ("not_covered",)
+    write_tiff(tmp_path / "in/b.tif", saturated)
+    plan = make_plan(InputFiles(tmp_path / "in", InputOptions()), [contact(CENTRE)], point_size=3)
+    assert ([source.path.name for source in plan.boxes], plan.uncovered) == (["b.tif"], [])
+
+
+def test_a_contact_beyond_a_shortened_range_is_not_covered(tmp_path):
+    line = write_xtf(tmp_path / "a.xtf", ranges=lambda number: 20.0 if number < 80 else 40.0)
+    near, far, later = (contact(lonlat(*place)) for place in [(8, 12), (8, -32), (40, -32)])
+    boxes, plan = placed_on(line, [near, far, later], point_size=5)
+    assert ([box.annotation for box in boxes], plan.uncovered) == ([near, later], [far])
+
+
+def test_the_record_names_what_could_not_be_read(tmp_path):
+    (tmp_path / "in").mkdir()
+    write_tiff(tmp_path / "in/a.tif", seabed())
+    for name in ("b.jsf", "c.sdf", "d.png"):
+        (tmp_path / "in" / name).write_bytes(bytes(64))
+    boxes = [Annotation(f"line {n}", rectangle(BOX), image=image) for n, image in enumerate("add")]
+    run(tmp_path / "in", boxes, tmp_path / "out")
+    assert json.loads((tmp_path / "out/segment.json").read_text())["notes"] == [
+        "Recordings left out until they are exported as XTF: b.jsf, c.sdf.",
+        "Boxes without a row, because their input cannot be read: 2, from line 1.",
+    ]

@@ -212,6 +212,25 @@ def test_a_saturated_wreck_is_not_taken_for_signed_samples(tmp_path):
     assert_is_the_wreck(rewrite(tmp_path / "a.xtf", None, saturate))
 
 
+def test_samples_in_negative_decibels(tmp_path):
+    def to_decibels(number, packet):
+        for start in range(256 + 64, len(packet), 64 + 1600):
+            samples = np.frombuffer(packet, "<f4", 400, start)
+            samples[:] = 20 * np.log10(samples / 1000)
+        return packet
+
+    assert_is_the_wreck(rewrite(tmp_path / "a.xtf", None, to_decibels, dtype="<f4"))
+
+
+@pytest.mark.parametrize(("ship_ahead", "doubts"), [(0, {"navigation"}), (45, set())])
+def test_a_sonar_on_a_cable_at_the_ships_position_is_a_doubt(tmp_path, ship_ahead, doubts):
+    def on_cable(number, ping):
+        ping.ShipXcoordinate, ping.ShipYcoordinate = lonlat((number + 0.5) * 0.25 + ship_ahead, 0)
+        ping.CableOut = 50
+
+    assert_is_the_wreck(write_xtf(tmp_path / "a.xtf", on_cable), doubts=doubts)
+
+
 def test_echoes_that_are_recorded_dark(tmp_path):
     def invert(number, packet):
         for _, samples in traces(packet):

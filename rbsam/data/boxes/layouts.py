@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -36,6 +36,8 @@ LAYOUTS = [
     ("edges", "minlon minlat maxlon maxlat"),
     ("point", "lon lat"),
     ("edges", "minx miny maxx maxy"),
+    ("corners", "x1 y1 x2 y2 x3 y3 x4 y4"),
+    ("corners", "x0 y0 x1 y1 x2 y2 x3 y3"),
     ("edges", "x0 y0 x1 y1"),
     ("edges", "x1 y1 x2 y2"),
     ("edges", "xtl ytl xbr ybr"),
@@ -61,7 +63,11 @@ LAYOUTS = [
     *(("position", key) for key in PLACE_KEYS),
 ]
 UNIT_IN_CELL = re.compile(r"(?<=\d)\s*(px|m? ?[EN]|m)$")  # 170 px, 512050 mE
-HEMISPHERE_HEADER = re.compile(r"(lat|lon).+|ns|ew|hem(i|isphere)?\d?|")
+HEMISPHERE_HEADER = re.compile(
+    r"(gps)?(lat|lon).+|n(or)?s|e(or)?w|northsouth|eastwest|hem(i|isphere)?\d?|"
+)
+OF_TARGET = re.compile("target|contact|wreck|click", re.IGNORECASE)
+DATUM_KEYS = ("datum", "geodeticdatum", "horizontaldatum", "mapdatum")
 
 
 @dataclass(frozen=True)
@@ -76,10 +82,13 @@ class Layout:
 def find_layouts(header: list[str]) -> list[Layout]:
     """The layouts that a header offers, with the most telling one first."""
     keys = [parse_header(text).key for text in header]
+    # Of "GPS Lat" and "Target Lat" the second counts, and of other namesakes the first.
+    order = sorted(range(len(header)), key=lambda column: not OF_TARGET.search(header[column]))
+    column_of = {keys[column]: column for column in reversed(order)}
     layouts = []
     for kind, wanted in LAYOUTS:
         if set(wanted.split()) <= set(keys):
-            columns = tuple(keys.index(key) for key in wanted.split())
+            columns = tuple(column_of[key] for key in wanted.split())
             has_unit = bool(parse_header(header[columns[0]]).units & DEGREE_UNITS)
             layouts.append(Layout(kind, columns, "lat" in wanted or kind == "position" or has_unit))
     return layouts
@@ -107,6 +116,17 @@ class PointReader:
             self.further_columns[LONGITUDE] = self._further_columns(LONGITUDE)
             self.further_columns[LATITUDE] = self._further_columns(LATITUDE)
         self.columns = set(layout.columns).union(*self.further_columns.values())
+        keys = [parse_header(text).key for text in table.header]
+        datums = [column for column, key in enumerate(keys) if key in DATUM_KEYS]
+        self._datum_columns = datums if self.crs is WGS84 else []  # which is only the default
+
+    def crs_of(self, cells: list[str]) -> pyproj.CRS | None:
+        """The CRS of a row: `crs`, unless its degrees are on a datum that the row names."""
+        for column in self._datum_columns:
+            name = parse_header(cells[column]).crs_name
+            if name and _datum(name).is_geographic:
+                return _datum(name)
+        return self.crs
 
     def has_position(self, cells: list[str]) -> bool:
         """Whether a row has a digit in any coordinate, and is not blank or "unknown" there."""
@@ -121,10 +141,10 @@ class PointReader:
             key = parse_header(self.table.header[columns[0]]).key
             parse = partial(numerals.parse_position, is_longitude_first=key == "lonlat")
             return np.array([self._parse(parse, columns[0], cells[columns[0]])])
-        axes = [LONGITUDE, LATITUDE] * 2
+        axes = [LONGITUDE, LATITUDE] * 4
         values = [self._coordinate(cells, column, axis) for column, axis in zip(columns, axes)]
-        if kind == "point":
-            return np.array([values])
+        if kind in ("point", "corners"):
+            return np.reshape(values, (-1, 2))
         if kind == "edges":
             return rectangle(values)
         x, y, width, height = values
@@ -191,9 +211,8 @@ class PointReader:
 
     def _all_cells_match(self, column: int, pattern: str) -> bool:
         """Whether a column has values, and each of them matches."""
-        cells = {row.cells[column] for row in self.table.rows if self.has_position(row.cells)} - {
-            ""
-        }
+        cells = {row.cells[column] for row in self.table.rows if self.has_position(row.cells)}
+        cells.discard("")
         return bool(cells) and all(re.fullmatch(pattern, cell, re.IGNORECASE) for cell in cells)
 
     def _coordinate(self, cells: list[str], column: int, axis: Axis) -> float:
@@ -219,6 +238,11 @@ class PointReader:
             return parse(cell)
         except ValueError as error:
             raise ValueError(f"{self.table.header[column]}='{cell:.60}' {error}.") from None
+
+
+@lru_cache(maxsize=64)
+def _datum(name: str) -> pyproj.CRS:
+    return parse_crs(name, "The datum in a table")
 
 
 def _parse_wkt(cell: str) -> np.ndarray:

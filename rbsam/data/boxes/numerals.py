@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # as 1,234 is, whether or not it means 1234
+NO_VALUE = re.compile(r"nan|#?n/?a|none|null|tb[acd]|\?+|#.+[!?]", re.IGNORECASE)  # or #DIV/0!
 MINUS_SIGNS = re.compile("[\N{MINUS SIGN}\N{EN DASH}]")
 # Keyboards offer many look-alikes for the marks of degrees, minutes and seconds.
 MARKS = "°\u00ba\u02da*'\u2032\u2018\u2019\u00b4`\"\u2033\u201c\u201d"

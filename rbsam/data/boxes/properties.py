@@ -8,7 +8,7 @@ import numpy as np
 
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.boxes.headers import parse_header
-from rbsam.data.boxes.numerals import decimal_mark, parse_number, parse_score
+from rbsam.data.boxes.numerals import NO_VALUE, decimal_mark, parse_number, parse_score
 from rbsam.data.geodesy import WGS84, direction, from_metres
 from rbsam.errors import UserError
 
@@ -138,7 +138,8 @@ def _headers_for(keys: Sequence[str], headers: list[str]) -> list[str]:
 def _holds_scores(header: str, annotations: Sequence[Annotation]) -> bool:
     """Whether a column is a detector's, and not a surveyor's rating such as "high" or 1 to 5."""
     cells = [_first_text(annotation.columns, [header]) for annotation in annotations]
-    return all(parse_score(cell) is not None for cell in cells if cell)
+    values = [cell for cell in cells if cell.strip("-") and not NO_VALUE.fullmatch(cell)]
+    return all(parse_score(value) is not None for value in values)
 
 
 def _first_text(columns: Mapping[str, object], headers: Sequence[str]) -> str:

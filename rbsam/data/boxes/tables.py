@@ -8,15 +8,18 @@ import numpy as np
 import pyproj
 
 from rbsam.data.boxes.annotation import MAX_BOXES, NO_POINTS, PIXELS, Annotation
-from rbsam.data.boxes.headers import distinct_headers, parse_header
+from rbsam.data.boxes.headers import CRS_NAME, distinct_headers, parse_header
 from rbsam.data.boxes.layouts import PLACE_KEYS, Layout, PointReader, find_layouts
-from rbsam.data.boxes.numerals import decimal_mark, parse_number
+from rbsam.data.boxes.numerals import NO_VALUE, decimal_mark, parse_number
 from rbsam.data.boxes.properties import NAME_KEYS, interpret_columns
 from rbsam.data.csvfile import Row, Table, read_table
 from rbsam.errors import UserError
 
 EXPECTED = "x_min, y_min, x_max and y_max; x, y, width and height; or latitude and longitude"
 NUMBER_AS_CELL = re.compile(r"(?:^|[,;\t|])\s*[-+]?[\d.]+(?=\s*(?:[,;\t|°]|$))")
+DIGITS_IN_UNIT = re.compile(  # as in WGS 84, UTM 19N and m2
+    rf"{CRS_NAME.pattern}|utm\D*\d+|(?<=[mt])\^?[23]\b", re.IGNORECASE
+)
 SUMMARY_LABEL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 
 
@@ -25,9 +28,10 @@ def read_box_table(path: Path, crs: pyproj.CRS | None) -> list[Annotation]:
     table = read_table(path, [_names_coordinates, _names_position, _names_place], EXPECTED)
     if len(table.rows) > MAX_BOXES:
         raise ValueError(f"the limit is {MAX_BOXES:,} boxes")
-    table = _with_units_in_header(table)
+    table, notes = _with_units_in_header(path, table)
     layout, second_layout = _choose_layouts(table.header, crs)
-    table, notes = _without_remarks(path, table, layout)
+    table, remarks = _without_remarks(path, table, layout)
+    notes += remarks
     reader = PointReader(table, layout, crs)
     second_reader = PointReader(table, second_layout, None) if second_layout else None
     own_headers = {
@@ -42,7 +46,7 @@ def read_box_table(path: Path, crs: pyproj.CRS | None) -> list[Annotation]:
         for candidate in filter(None, [reader, second_reader]):
             if candidate.has_position(row.cells):
                 try:
-                    points, row_crs = candidate.read(row.cells), candidate.crs
+                    points, row_crs = candidate.read(row.cells), candidate.crs_of(row.cells)
                 except ValueError as error:
                     raise UserError(f"{origin}: {error}") from None
                 break
@@ -80,23 +84,26 @@ def _choose_layouts(header: list[str], crs: pyproj.CRS | None) -> tuple[Layout, 
     return layouts[0], in_degrees[0] if in_degrees else None
 
 
-def _with_units_in_header(table: Table) -> Table:
-    """The table, with a row of units directly below its header merged into that header."""
+def _with_units_in_header(path: Path, table: Table) -> tuple[Table, tuple[str, ...]]:
+    """The table with any row of units merged into its header, and a note that names that row."""
     if not table.rows:
-        return table
+        return table, ()
     cells, header = table.rows[0].cells, list(table.header)
     for column, cell in enumerate(cells):
         is_name = parse_header(header[column]).key in NAME_KEYS
-        if re.match(r"\W*\d", cell) or (is_name and re.match(r"\w", cell)):
-            return table
+        has_number = re.search(r"\d", DIGITS_IN_UNIT.sub("", cell))
+        if has_number or (is_name and re.match(r"\w", cell)):
+            return table, ()
     columns = find_layouts(header)[0].columns
     has_unit = any(parse_header(f"({cell})").units for cell in cells)
     is_terse = max(map(len, cells)) <= 3 and all(cells[column] for column in columns)
+    is_terse = is_terse and not any(NO_VALUE.fullmatch(cells[column]) for column in columns)
     if not (has_unit or is_terse):  # a row of units may hold little but dashes
-        return table
+        return table, ()
     for column in columns:
         header[column] += f" ({cells[column]})"
-    return Table(header, table.rows[1:])
+    note = f"{path}, line {table.rows[0].line} gives units, and is no box."
+    return Table(header, table.rows[1:]), (note,)
 
 
 def _without_remarks(path: Path, table: Table, layout: Layout) -> tuple[Table, tuple[str, ...]]:

@@ -8,7 +8,12 @@ import numpy as np
 from rbsam.data.source import SIMULATED
 from rbsam.sonar.pings import MAX_PINGS, Fixes, Pings
 from rbsam.sonar.readers.xtf_packets import SENSOR_LAYOUTS, XtfPackets
-from rbsam.sonar.readers.xtf_samples import XtfSamples, channels_by_frequency, sample_type
+from rbsam.sonar.readers.xtf_samples import (
+    XtfSamples,
+    channels_by_frequency,
+    holds_decibels,
+    sample_type,
+)
 
 KNOT = 1852 / 3600  # metres a second
 DAY = 86_400  # seconds
@@ -52,9 +57,14 @@ def read_pings(path: Path, frequency: str) -> Pings:
     is_missing = trace_numbers == NO_TRACE
     trace_numbers = np.where(is_missing, trace_numbers[:, ::-1], trace_numbers)
     headers, traces = packets.pings[packet_numbers], packets.traces[trace_numbers]
-    counts = np.where(is_missing, 0, packets.trace_places["samples"][trace_numbers])
+    counts = np.where(is_missing, 0, packets.trace_places["samples"][trace_numbers]).astype(
+        np.int32
+    )
     offsets = packets.trace_places["offset"][trace_numbers]
     types = [sample_type(path, packets, number) for number in (present[0], present[-1])]
+    are_decibels = holds_decibels(path, packets, present[0])
+    if are_decibels:
+        notes.append("has negative samples: taken as decibels")
     is_ground_range = packets.channels[present[0]].CorrectionFlags == GROUND_RANGE
     with np.errstate(invalid="ignore", over="ignore"):  # a damaged field may hold any bits
         first_range, range_span = _ranges(headers, traces, is_ground_range)
@@ -77,11 +87,9 @@ def read_pings(path: Path, frequency: str) -> Pings:
             cable_out=_recorded(headers["CableOut"], 0, 1e5),
             first_range=first_range,
             range_span=range_span,
-            sample_count=counts.astype(np.int32),
+            sample_count=counts,
             is_ground_range=is_ground_range,
-            samples=XtfSamples(
-                path, offsets, counts.astype(np.int32), traces["Weight"].copy(), types
-            ),
+            samples=XtfSamples(path, offsets, counts, traces["Weight"].copy(), types, are_decibels),
             notes=tuple(notes),
         )
 

@@ -22,6 +22,7 @@ class XtfSamples:
     counts: np.ndarray
     weights: np.ndarray  # a sample is scaled by 2 to the power of minus its trace's weight
     types: list[np.dtype]  # of port and of starboard
+    are_decibels: bool
 
     def read(self, pings: np.ndarray, side: int) -> Iterator[np.ndarray]:
         """For each of these ping indices, the side's float32 amplitudes from near to far."""
@@ -30,6 +31,8 @@ class XtfSamples:
         )
         for samples, weight in zip(stored, self.weights[pings, side].tolist()):
             amplitudes = np.abs(samples.astype(np.float32))
+            if self.are_decibels:  # in which 0 is still what a recorder pads with
+                amplitudes = np.where(samples == 0, 0, 10 ** (samples / 20))
             if weight:
                 amplitudes = np.ldexp(amplitudes, -weight)
             yield amplitudes if side else amplitudes[::-1]  # port is stored from far to near
@@ -56,7 +59,7 @@ def sample_type(path: Path, packets: XtfPackets, number: int) -> np.dtype:
     """The type of one channel's samples."""
     channel = packets.channels[number]
     size = channel.BytesPerSample
-    if size not in (1, 2, 4) or channel.SampleFormat == IBM_FLOAT:
+    if size not in (1, 2, 4) or (size == 4 and channel.SampleFormat == IBM_FLOAT):
         raise ValueError("its samples are not 8, 16 or 32-bit integers or IEEE floats")
     if channel.SampleFormat == IEEE_FLOAT and size == 4:
         return np.dtype("<f4")
@@ -64,6 +67,14 @@ def sample_type(path: Path, packets: XtfPackets, number: int) -> np.dtype:
     if not channel.UniPolar and _looks_signed(_probe(path, packets, number, f"<i{size}")):
         return np.dtype(f"<i{size}")
     return np.dtype(f"<u{size}")
+
+
+def holds_decibels(path: Path, packets: XtfPackets, number: int) -> bool:
+    """Whether a channel has floats that are mostly negative, as no amplitude or waveform is."""
+    if sample_type(path, packets, number).kind != "f":
+        return False
+    samples = _probe(path, packets, number, "<f4")
+    return np.count_nonzero(samples < 0) > 3 * np.count_nonzero(samples > 0)
 
 
 def _looks_signed(samples: np.ndarray) -> bool:

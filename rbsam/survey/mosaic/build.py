@@ -157,8 +157,8 @@ def _open_lines(
     root: Path, open_line: Callable[[Path], SonarLine], progress: Callable[[float], None]
 ) -> OpenedLines:
     """Find where each line lies. Only a summary is kept, so that memory stays flat."""
-    paths = find_files(root, LINE_SUFFIXES)
     opened = OpenedLines()
+    paths = find_files(root, LINE_SUFFIXES, opened.notes)
     for done, path in enumerate(paths):
         progress(done / len(paths))
         try:
