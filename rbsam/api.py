@@ -16,7 +16,7 @@ from rbsam.backbones.backbone import Backbone, as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
 from rbsam.backbones.repeats import Extra
 from rbsam.data.files import user_path
-from rbsam.data.grey import Reading, to_grey
+from rbsam.data.grey import Reading, check_shape, to_grey
 from rbsam.data.samples import Sample
 from rbsam.detect import MIN_SCORE
 from rbsam.errors import UserError
@@ -192,8 +192,7 @@ def _path_or_array(image: Image) -> Path | np.ndarray:
             raise UserError(f"{path} is not a file.")
         return path
     pixels = np.asanyarray(image)
-    if not (pixels.size and (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4))):
-        raise UserError(f"An image must be (H, W) or (H, W, 1 to 4); got shape {pixels.shape}.")
+    check_shape(pixels)
     return pixels
 
 

@@ -83,8 +83,7 @@ def echo_values(pixels: np.ndarray, band: int | None = None) -> np.ma.MaskedArra
         (H, W), masked where `pixels` is masked or transparent.
     """
     data = np.ma.getdata(pixels)
-    if data.size == 0 or not (data.ndim == 2 or (data.ndim == 3 and data.shape[2] <= 4)):
-        raise UserError(f"An image must be (H, W) or (H, W, 1 to 4); got shape {data.shape}.")
+    check_shape(data)
     data = np.atleast_3d(data)
     channels = data.shape[2]
     check_band(band, channels, "The image")
@@ -101,6 +100,12 @@ def echo_values(pixels: np.ndarray, band: int | None = None) -> np.ma.MaskedArra
     else:
         values = data[..., :3] @ LUMINANCE
     return np.ma.MaskedArray(values, missing)
+
+
+def check_shape(pixels: np.ndarray) -> None:
+    """Refuse an array that is no picture."""
+    if pixels.size == 0 or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
+        raise UserError(f"An image must be (H, W) or (H, W, 1 to 4); got shape {pixels.shape}.")
 
 
 def check_band(band: int | None, count: int, picture: str) -> None:

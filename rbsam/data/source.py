@@ -13,6 +13,7 @@ from rbsam.data.grey import Reading, echo_values, holds_data, to_grey
 EXACT_PIXELS = 40_000_000  # a larger window is thinned as it is read, to bound memory
 # Pixels on each side: data is looked for in a window's middle, and then in all of it, thinned.
 GLIMPSE, PROBE = 8, 256
+NEAR = 32  # pixels around a window that count as part of it in that search
 SIMULATED = "is simulated, and shows no real seabed"  # the note of an input that says so of itself
 
 Shape = tuple[int, int]  # height, width
@@ -97,8 +98,7 @@ class Source(AbstractContextManager):
         top, left, height, width = window
         middle = Window(top + height // 2, left + width // 2, GLIMPSE, GLIMPSE)
         # A saturated wreck may fill its box, and only the seabed around tells it from a margin.
-        room = max(height // 2, width // 2, 4 * GLIMPSE)
-        around = Window(top - room, left - room, height + 2 * room, width + 2 * room)
+        around = Window(top - NEAR, left - NEAR, height + 2 * NEAR, width + 2 * NEAR)
         for looked_at in (middle, around):
             part = looked_at.overlap(Window(0, 0, *self.shape))
             if (

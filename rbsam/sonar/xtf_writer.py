@@ -8,9 +8,9 @@ import pyxtf
 from numpy.typing import DTypeLike
 
 from rbsam.sonar.readers.xtf import NAV_UNITS_DEGREES
+from rbsam.sonar.readers.xtf_samples import IEEE_FLOAT
 
 PORT_TYPE, STARBOARD_TYPE = 1, 2
-IEEE_FLOAT = 5  # a channel's SampleFormat
 
 
 def file_header(

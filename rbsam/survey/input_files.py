@@ -12,6 +12,7 @@ from affine import Affine
 
 from rbsam.data.files import find_files, user_path
 from rbsam.data.geodesy import parse_crs
+from rbsam.data.grey import check_shape
 from rbsam.data.rasters import Grid
 from rbsam.data.source import ArraySource, InputFile, Source, Window
 from rbsam.errors import UserError
@@ -134,9 +135,7 @@ def _across_and_down(pixel_size: Any) -> tuple[float, float] | None:
 
 def _open_array(given: Any, options: InputOptions) -> InputFile:
     pixels = np.asanyarray(given)
-    is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
-    if not (is_picture and pixels.size):
-        raise UserError(f"An image must be (H, W) or (H, W, 1 to 4); got shape {pixels.shape}.")
+    check_shape(pixels)
     source = ArraySource(pixels, options.reading)
     source.path = ARRAY
     if options.pixel_size:

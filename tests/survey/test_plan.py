@@ -11,7 +11,7 @@ from survey.samples import BOX, UTM, lonlat, run, seabed, write_tiff, write_xtf
 
 from rbsam.data.boxes.annotation import NO_POINTS, Annotation, rectangle
 from rbsam.data.boxes.files import read_boxes
-from rbsam.data.boxes.properties import MEASURED
+from rbsam.data.boxes.properties import MEASURED, OF_CONTACTS, OF_SIGHTINGS
 from rbsam.data.csvfile import read_rows
 from rbsam.data.geodesy import WGS84, reproject
 from rbsam.data.rasters import Grid
@@ -133,7 +133,7 @@ def test_our_own_table_serves_as_boxes_again(raster, tmp_path):
         ("blank", "", "", ""),
     ]
     assert (second[1]["flags"], second[1]["longitude"]) == ("not_covered", "-68.7")
-    assert OWN_COLUMNS.keys() - MEASURED == {"image", "name", "score"}
+    assert OWN_COLUMNS.keys() - MEASURED - OF_CONTACTS - OF_SIGHTINGS == {"image", "name", "score"}
 
 
 def test_boxes_reach_across_adjoining_tiles(tmp_path):
