@@ -22,13 +22,13 @@ from rbsam.sonar.pings import Fixes, Pings
 from rbsam.sonar.series import fill_gaps, running_mean, running_median, split_at_jumps
 
 SMOOTHING, COURSE_SMOOTHING = 1.0, 5.0  # metres along the track, each way
-TOW_SMOOTHING = 5.0  # likewise, in the running median that removes wild laybacks and offsets
+TOW_SMOOTHING = 25.0  # likewise, to remove wild laybacks and offsets, and to steady the cable
 MIN_TOW_SHARE = 0.05  # of the pings: a layback or an offset in fewer is a stray value
 LONG_CABLE = 5.0  # metres: on a shorter one, the sonar is as good as at the ship
 MIN_STEP = 1e-3  # metres a ping
 HEADING_JUMP = 12.0  # degrees from one ping to the next, which no sonar turns
 # The crab angle is the heading less the course, in degrees.
-NOTABLE_CRAB, IMPOSSIBLE_CRAB = 10.0, 60.0
+NOTABLE_CRAB, DOUBTFUL_CRAB, IMPOSSIBLE_CRAB = 10.0, 25.0, 60.0
 
 
 @dataclass(frozen=True)
@@ -77,20 +77,28 @@ def navigate(
     pace = max(float(np.median(np.hypot(*np.diff(position, axis=0).T))), MIN_STEP)
     position = running_mean(position, SMOOTHING / pace)
     velocity = np.gradient(running_mean(position, COURSE_SMOOTHING / pace), axis=0)
-    heading = np.unwrap(bearing(velocity), period=360)
+    heading = course = np.unwrap(bearing(velocity), period=360)
     north = np.zeros(count) if plane is None else _true_north(position, plane)
     if options.heading == "sensor":
-        heading = _sensor_heading(pings.heading + north + options.declination, heading, notes)
+        heading = _sensor_heading(pings.heading + north + options.declination, course, notes)
         heading = running_mean(heading, SMOOTHING / pace)
+        is_doubtful |= np.median(np.abs(_wrapped(heading - course))) > DOUBTFUL_CRAB
+    # A sonar yaws, and its cable does not swing with it.
+    astern = -direction(running_mean(heading, TOW_SMOOTHING / pace))
     if options.layback is not None:
-        position = position - options.layback * direction(heading)
+        position = position + options.layback * astern
     else:
-        offset = _tow_offset(pings, heading, north, pace)
+        offset = _tow_offset(pings, astern, north, pace)
         ship = _in_metres(pings.ship_fixes, crs, plane)
-        if offset is not None:
-            position = _towed(position, offset, ship, notes)
-        elif np.isfinite(pings.cable_out).mean() > 0.5:
-            is_doubtful = is_doubtful | _is_at_ship(position, ship, pings.cable_out, notes)
+        if offset is not None and not _trails_already(position, offset, ship):
+            lengths = np.hypot(*offset.T)
+            notes.append(f"records a layback of {np.median(lengths):.1f} m: applied (xtf.layback=)")
+            position = position + offset
+            # No cable is paid out faster than the ship moves, and none pushes a sonar ahead.
+            is_doubtful |= np.abs(np.gradient(lengths)) > pace
+            is_doubtful |= (offset * astern).sum(axis=1) < -LONG_CABLE
+        elif offset is None and np.isfinite(pings.cable_out).mean() > 0.5:
+            is_doubtful |= _is_at_ship(position, ship, pings.cable_out, notes)
     step = np.maximum(np.hypot(*velocity.T), MIN_STEP)
     return Navigation(plane, position, heading, step, is_doubtful), notes
 
@@ -201,7 +209,7 @@ def _sensor_heading(recorded: np.ndarray, course: np.ndarray, notes: list[str]) 
 
 
 def _tow_offset(
-    pings: Pings, heading: np.ndarray, north: np.ndarray, pace: float
+    pings: Pings, astern: np.ndarray, north: np.ndarray, pace: float
 ) -> np.ndarray | None:
     """The recorded (N, 2) metres on the plane from each fix to the sonar, if there are any."""
 
@@ -212,7 +220,7 @@ def _tow_offset(
         east, northward = pings.tow_offset.T
         return steady(east) * direction(north + 90) + steady(northward) * direction(north)
     if np.isfinite(pings.layback).mean() > MIN_TOW_SHARE:
-        return -steady(pings.layback) * direction(heading)
+        return steady(pings.layback) * astern
     return None
 
 
@@ -232,12 +240,9 @@ def _from_ship(position: np.ndarray, ship: Fixes) -> np.ndarray:
     return position[ship.ping] - ship.xy
 
 
-def _towed(position: np.ndarray, offset: np.ndarray, ship: Fixes, notes: list[str]) -> np.ndarray:
-    """The positions moved by the offset, unless they already trail the ship by most of it."""
-    length = np.median(np.hypot(*offset.T))
-    if len(ship.ping):
-        trailing = np.median((_from_ship(position, ship) * offset[ship.ping]).sum(axis=1))
-        if trailing > length**2 / 2:
-            return position
-    notes.append(f"records a layback of {length:.1f} m: applied (xtf.layback=)")
-    return position + offset
+def _trails_already(position: np.ndarray, offset: np.ndarray, ship: Fixes) -> bool:
+    """Whether the positions lie behind the ship's by most of the (N, 2) offset."""
+    if not len(ship.ping):
+        return False
+    trailing = np.median((_from_ship(position, ship) * offset[ship.ping]).sum(axis=1))
+    return bool(trailing > np.median(np.hypot(*offset.T)) ** 2 / 2)

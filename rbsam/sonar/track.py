@@ -106,13 +106,15 @@ class Track:
         return float(np.mean(np.abs(self.range_of(inside)) < self._at(self.height, inside)))
 
     def has_doubtful_navigation(self, pixels: np.ndarray) -> bool:
-        """Whether the pings under (P, 2) pixel positions lack fixes, or cross in a turn."""
+        """Whether the pings under (P, 2) pixel positions are in doubt, or cross in a turn."""
         navigation = self.navigation
         last = len(navigation.step) - 1
         top, bottom = np.clip([pixels[:, 1].min(), pixels[:, 1].max()], 0, last).astype(int)
         rows = slice(top, bottom + 1)
         if self.crs is None or navigation.is_doubtful[rows].any():
             return True
+        if np.isnan(self.altitude[rows]).any() and self.first_range[rows].any():
+            return True  # the recording begins on the seabed, an unknown way below the sonar
         # On the inside of a turn the beam moves more slowly than the sonar, or even backwards.
         across = self._ground_range(pixels)
         lag = self._turn[rows, None] * (across.min(), across.max())

@@ -70,6 +70,12 @@ def tracked_fish(number, ping):
     ping.FishPositionDeltaX, ping.FishPositionDeltaY = -75, -130
 
 
+def wild_offsets(number, ping):
+    tracked_fish(number, ping)
+    if 80 < number < 130:
+        ping.FishPositionDeltaX = 500
+
+
 def past_midnight(number, ping):
     seconds, ping.HSeconds = divmod(8_639_000 + 10 * number, 100)
     ping.Hour, ping.Minute, ping.Second = seconds // 3600 % 24, seconds // 60 % 60, seconds % 60
@@ -95,6 +101,7 @@ HEADER_FAULTS = {
     "layback, and a ship's fix 5 cm away": towed,
     "one stray layback": setting([100], Layback=70),
     "the fish's offset": tracked_fish,
+    "a run of wild offsets": wild_offsets,
     "a wild heading": setting([100], SensorHeading=210),
     "wild headings": setting(range(70, 130), SensorHeading=75),
     "a reversed compass": setting(SensorHeading=210),
@@ -229,6 +236,53 @@ def test_a_sonar_on_a_cable_at_the_ships_position_is_a_doubt(tmp_path, ship_ahea
         ping.CableOut = 50
 
     assert_is_the_wreck(write_xtf(tmp_path / "a.xtf", on_cable), doubts=doubts)
+
+
+def test_a_yawing_sonar_stays_behind_its_ship(tmp_path):
+    def yaw(number, ping):
+        towed(number, ping)
+        ping.SensorHeading = 30 + 3 * np.sin(number / 199 * 4 * np.pi)
+
+    line = SonarLine(write_xtf(tmp_path / "a.xtf", yaw))
+    starboard = line.placement.navigation.position @ (np.cos(np.pi / 6), -0.5)
+    assert np.ptp(starboard) < 0.5  # a cable that swung with it would give 5 m
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        setting(SensorHeading=70),
+        setting(Layback=-50),
+        lambda number, ping: setattr(ping, "Layback", 50 if number < 100 else 70),
+    ],
+    ids=["40 degrees off the course", "a sonar far ahead", "a layback that is reset"],
+)
+def test_doubtful_towing_is_flagged(tmp_path, edit):
+    assert SonarLine(write_xtf(tmp_path / "a.xtf", edit)).doubts(CORNERS) == {"navigation"}
+
+
+def test_an_old_file_with_floats_and_only_a_duration(tmp_path):
+    def undeclared(header):
+        for channel in header.ChanInfo:
+            channel.SampleFormat = 0
+
+    def no_range(number, packet):
+        for start in range(256, len(packet), 64 + 1600):
+            header = pyxtf.XTFPingChanHeader.from_buffer(packet, start)
+            header.SlantRange, header.TimeDuration = 0, 40 / 750
+        return packet
+
+    assert_is_the_wreck(rewrite(tmp_path / "a.xtf", undeclared, no_range, dtype="<f4"))
+
+
+def test_a_late_recording_without_any_altitude_is_a_doubt(tmp_path):
+    def delay(number, packet):
+        for header, samples in traces(packet):
+            header.TimeDelay, samples[samples == 1] = 0.016, 65
+        return packet
+
+    path = rewrite(tmp_path / "a.xtf", None, delay, edit=setting(SensorPrimaryAltitude=0))
+    assert SonarLine(path).doubts(CORNERS) == {"navigation"}
 
 
 def test_echoes_that_are_recorded_dark(tmp_path):

@@ -141,6 +141,7 @@ def _ranges(
     delay = np.nan_to_num(_recorded(traces["TimeDelay"], 0, 1)) * speed
     # SlantRange may count from the sonar or from the first sample; the duration tells which.
     duration = traces["TimeDuration"] * speed
+    span = np.where(span > 0, span, duration)
     includes_delay = (duration > 0) & (np.abs(span - delay - duration) < np.abs(span - duration))
     return delay.mean(axis=1), np.where(includes_delay, span - delay, span)
 

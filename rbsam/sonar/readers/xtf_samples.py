@@ -63,6 +63,13 @@ def sample_type(path: Path, packets: XtfPackets, number: int) -> np.dtype:
         raise ValueError("its samples are not 8, 16 or 32-bit integers or IEEE floats")
     if channel.SampleFormat == IEEE_FLOAT and size == 4:
         return np.dtype("<f4")
+    # Files from before SampleFormat leave it at 0, also for floats.
+    if (
+        not channel.SampleFormat
+        and size == 4
+        and _looks_float(_probe(path, packets, number, "<f4"))
+    ):
+        return np.dtype("<f4")
     # UniPolar is 0 for signed samples, but many recorders leave it at 0 for unsigned ones too.
     if not channel.UniPolar and _looks_signed(_probe(path, packets, number, f"<i{size}")):
         return np.dtype(f"<i{size}")
@@ -75,6 +82,13 @@ def holds_decibels(path: Path, packets: XtfPackets, number: int) -> bool:
         return False
     samples = _probe(path, packets, number, "<f4")
     return np.count_nonzero(samples < 0) > 3 * np.count_nonzero(samples > 0)
+
+
+def _looks_float(samples: np.ndarray) -> bool:
+    """Whether bytes, read as floats, are of a moderate size. Integers give tiny or huge ones."""
+    with np.errstate(invalid="ignore"):
+        sizes = np.abs(samples[samples != 0])
+        return np.count_nonzero((sizes > 1e-9) & (sizes < 1e9)) > 0.99 * len(sizes)
 
 
 def _looks_signed(samples: np.ndarray) -> bool:
