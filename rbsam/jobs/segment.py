@@ -205,6 +205,8 @@ def _report(run: Run, targets: Sequence[Target]) -> None:
     run.say("", text_table(known, cells[:ROWS_SHOWN]), "")
     if len(rows) > ROWS_SHOWN:
         run.say(f"targets.csv lists all {len(rows)}.")
+    contacts = len({target.contact for target in targets})
+    run.say(f"Contacts: {contacts}. Open contacts.html for the report.")
     flags = Counter(flag for target in targets for flag in target.flags)
     if flags:
         counts = ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items()))

@@ -91,7 +91,7 @@ def contact_figures(contact: Contact) -> tuple[Figures, Figures]:
     row, best = contact.fields, contact.best
     place = []
     if contact.position:
-        longitude, latitude = contact.position
+        longitude, latitude = row["longitude"], row["latitude"]  # rounded as in the list
         on_chart = degrees_and_minutes(latitude, "NS"), degrees_and_minutes(longitude, "EW")
         place.append(("Position", ", ".join(on_chart)))
         place.append(("In degrees", f"{latitude:.6f}, {longitude:.6f}"))
