@@ -116,7 +116,7 @@ class Sam2ImageModel(Model):
         return resize_logits(logits, shape)
 
 
-def sam2_config(backbone: Sam2) -> Sam2Config:
+def sam2_config(backbone: "Sam2") -> Sam2Config:
     """Describe a backbone to transformers."""
     widths = [backbone.width * 2**stage for stage in range(len(backbone.stages))]
     hiera = Sam2HieraDetConfig(
