@@ -170,7 +170,7 @@ def detect(
         IncompleteError: A file or an outline failed. The error holds the other targets.
     """
     from rbsam.detect.detector import load_detector
-    from rbsam.survey.results import in_table_order
+    from rbsam.survey.results import merged
     from rbsam.survey.survey import IncompleteError, Survey
 
     with Survey(input, **settings) as survey:
@@ -180,7 +180,7 @@ def detect(
         plan = scan.plan(min_score)
         if plan.boxes:
             targets = survey.outline(plan, predictor or load_predictor())
-            return in_table_order(targets, best_first=True)
+            return merged(targets, survey.files, best_first=True)
     if plan.failures:
         raise IncompleteError(plan.failures)
     return []

@@ -28,7 +28,7 @@ from rbsam.survey.digests import file_digest
 from rbsam.survey.given_boxes import as_points
 from rbsam.survey.plan import Plan
 from rbsam.survey.reference import reference_samples
-from rbsam.survey.results import ResultFolder, in_table_order, read_record
+from rbsam.survey.results import ResultFolder, read_record
 from rbsam.survey.survey import IncompleteError, Survey
 from rbsam.survey.targets import Target
 
@@ -119,7 +119,7 @@ def outline_plan(run: Run, survey: Survey, plan: Plan, resumes: bool, **facts: A
     counts = {key: results.record[key] for key in ("targets", "empty")}
     run.tracker.scalars({f"segment/{key}": count for key, count in counts.items()})
     if targets:
-        _report(run, in_table_order(targets, facts.get("best_first", False)))
+        _report(run, targets)
     run.fail_if(failures, has_results=bool(targets))
     return {"model": results.record["model"], **counts}
 

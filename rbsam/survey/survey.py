@@ -260,7 +260,8 @@ class Survey(AbstractContextManager):
                     progress.update()
                 if results:
                     results.write_masks(source)
-        targets = self._completed([*finished.values(), *map(uncovered_target, plan.uncovered)])
+        targets = [*finished.values(), *map(uncovered_target, plan.uncovered)]
+        targets = self._completed(targets, bool(results and results.record.get("best_first")))
         if results:
             results.note(failures=list(dict.fromkeys(failures)))
         if failures:
@@ -379,9 +380,9 @@ class Survey(AbstractContextManager):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _completed(self, targets: Iterable[Target]) -> list[Target]:
+    def _completed(self, targets: Iterable[Target], best_first: bool = False) -> list[Target]:
         """The targets in table order, with what depends on them all: contacts and eastings."""
-        return with_eastings(merged(targets, self.files), self.output_crs)
+        return with_eastings(merged(targets, self.files, best_first), self.output_crs)
 
     def _hold(self, source: Source) -> Source:
         """Keep this source open in place of the last one, so that memory stays bounded."""
