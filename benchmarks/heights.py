@@ -14,9 +14,10 @@ from PIL import Image
 from rasterio import features
 
 import rbsam
+from rbsam.data.geodesy import direction
 from rbsam.data.source import ArraySource
 from rbsam.sonar.line import SonarLine
-from rbsam.sonar.simulator.lines import SimulatedLine, record_line
+from rbsam.sonar.simulator.lines import Recording, SimulatedLine, record_line
 from rbsam.sonar.simulator.site import SimulatedSite, SimulatedWreck
 from rbsam.survey.heights import measure_height
 
@@ -28,8 +29,8 @@ def as_shape(mask: np.ndarray) -> shapely.MultiPolygon:
     return shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in shapes])
 
 
-def trials(seed: int, count: int, folder: Path) -> Iterator[tuple[Path, shapely.Geometry, float]]:
-    """Lines over one random wreck each, with its true outline and its true height."""
+def trials(seed: int, count: int, folder: Path) -> Iterator[tuple]:
+    """Lines over one random wreck each, with its true outline, height and `pings_showing_top`."""
     for number in range(seed, seed + count):
         rng = np.random.default_rng(number)
         slant_range = rng.choice([30, 50, 75, 100])
@@ -63,27 +64,58 @@ def trials(seed: int, count: int, folder: Path) -> Iterator[tuple[Path, shapely.
         )
         recording = record_line(site, line)
         recording.write_xtf(folder / f"{number}.xtf")
-        yield folder / f"{number}.xtf", as_shape(recording.hulls > 0), height
+        pings = pings_showing_top(site, recording)
+        yield folder / f"{number}.xtf", as_shape(recording.hulls > 0), height, pings
+
+
+def pings_showing_top(site: SimulatedSite, recording: Recording) -> int:
+    """In how many pings the shadow on the seabed comes from about the wreck's highest point."""
+    (wreck,) = site.wrecks
+    across = wreck.east - recording.line.start[0]
+    ground = abs(across) + np.arange(-wreck.reach, wreck.reach, 0.04)
+    abeam = direction(recording.heading + np.copysign(90, across))
+    points = recording.position[:, :, None] + abeam[:, :, None] * ground
+    surface, hulls = site.surface_at(points[:, 0], points[:, 1])
+    heights = surface.height * hulls
+    casters = (hulls * ground / (recording.altitude[:, None] - heights)).argmax(axis=1)
+    casting = heights[np.arange(len(heights)), casters]
+    return int((casting > wreck.height - tolerance(wreck.height)).sum())
+
+
+def tolerance(height: np.ndarray | float) -> np.ndarray:
+    return np.maximum(0.1 * height, 0.2)
 
 
 def report_heights(seed: int, count: int, uses_model: bool) -> None:
     predictor = rbsam.load_predictor() if uses_model else None
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for path, outline, truth in trials(seed, count, Path(folder)):
+        for path, outline, truth, pings in trials(seed, count, Path(folder)):
             if predictor:
                 with rbsam.Survey(path) as survey:
                     outline = survey.outline(outline.buffer(4).bounds, predictor)[0].in_pixels
             found = measure_height(SonarLine(path), outline)
-            rows.append((truth, found.height_m or 0, found.error_m or 0, found.is_lower_bound))
-    truth, height, error, is_bound = np.array(rows).T
-    miss, allowed, is_whole = height - truth, np.maximum(0.1 * truth, 0.2), is_bound == 0
-    print(f"{is_whole.sum()} whole shadows:")
-    print(f"  within 10% or 0.2 m: {(np.abs(miss) <= allowed)[is_whole].sum()}")
-    print(f"  within their own uncertainty: {(np.abs(miss) <= error)[is_whole].sum()}")
-    print(f"  median error {np.median(miss[is_whole]):+.2f} m", end=", ")
-    print(f"median size of error {np.median(np.abs(miss[is_whole])):.2f} m")
-    print(f"{(~is_whole).sum()} lower bounds, of which {(miss <= error)[~is_whole].sum()} hold")
+            rows.append(
+                (truth, pings, found.height_m or 0, found.error_m or 0, found.is_lower_bound)
+            )
+    truth, pings, height, error, is_bound = np.array(rows).T
+    miss, is_whole = height - truth, is_bound == 0
+    groups = {
+        "all whole shadows": is_whole,
+        "top in 5 or more pings": is_whole & (pings >= 5),
+        "top in 1 to 4 pings": is_whole & (pings > 0) & (pings < 5),
+        "top's shadow on the wreck": is_whole & (pings == 0),
+    }
+    for name, chosen in groups.items():
+        if chosen.any():
+            print(
+                f"{name}: {chosen.sum()}, within 10% or 0.2 m "
+                f"{(np.abs(miss) <= tolerance(truth))[chosen].sum()}, "
+                f"too high {(miss > tolerance(truth))[chosen].sum()}, "
+                f"within height_error_m {(np.abs(miss) <= error)[chosen].sum()}, "
+                f"median error {np.median(miss[chosen]):+.2f} m"
+            )
+    print(f"lower bounds: {(~is_whole).sum()}, of which {(miss <= 0)[~is_whole].sum()} hold")
 
 
 def report_shadows(folder: Path) -> None:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+import shapely.affinity
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from rbsam.data.source import Source
 from rbsam.errors import UserError
-from rbsam.outline.shadow import Spans
+from rbsam.outline.shadow import AROUND, Spans
 from rbsam.sonar.line import SonarLine
 from rbsam.sonar.track import Track
 from rbsam.survey.shadows import Shadow, find_shadow
@@ -18,7 +20,9 @@ from rbsam.survey.shadows import Shadow, find_shadow
 EDGE_ERROR = 3.0  # pixels, at each end of the shadow
 ALTITUDE_ERROR = 0.04  # of the altitude
 SEABED_SLOPE = 0.01  # metres of rise or fall for each metre of shadow
-SEABED_RELIEF = 0.08  # metres
+SEABED_RELIEF = 0.12  # metres
+THIN_ERROR = 0.15  # of a mast's height: its foot is hard to place
+
 BISECTIONS = 24
 PERSON_REACH = 3  # pings each way: the shadow's start, for an end that a person gave
 
@@ -77,7 +81,7 @@ def measure_height(
             raise UserError("A shadow gives a height only on a line with a range and an altitude.")
         return Height(shadow=shadow.shape)
     if shadow_end is not None:
-        shadow = _ending_at(shadow, np.asarray(shadow_end, float), outline, source, track)
+        shadow = _ending_at(shadow, np.asarray(shadow_end, float), outline, track)
     if not len(shadow.spans.rays):
         return Height()
 
@@ -99,16 +103,21 @@ def _heights(shadow: Shadow, track: Track) -> tuple[np.ndarray, np.ndarray]:
     # One straight ray leads from the sonar over the top to the shadow's end. The top's own echo
     # comes at its true distance, so slant ranges allow for layover by themselves.
     heights = altitude * (1 - start / end)
-    # The foot of a thin wall echoes later than its top, and would hide where the shadow starts.
-    start_on_ground, end_on_ground = np.sqrt((np.stack([start, end]) ** 2 - altitude**2).clip(1e-6))
-    if_wall = altitude * (1 - start_on_ground / end_on_ground)
+    # The foot of a thin thing echoes later than its top, so its shadow seems to start at the foot.
+    # A mast stands on the deck that the rays around it show, and at worst on the seabed.
+    end_on_ground = np.sqrt((end**2 - altitude**2).clip(1e-6))
+    deck = ndimage.median_filter(heights, AROUND, mode="nearest")
+    feet = np.sqrt((start**2 - np.stack([altitude - deck, altitude]) ** 2).clip(0))
+    if_on_deck, if_on_seabed = (altitude * (1 - feet / end_on_ground)).clip(heights)
+    doubt = np.where(spans.is_thin, THIN_ERROR * if_on_deck, (if_on_seabed - heights) / 2)
+    heights = np.where(spans.is_thin, if_on_deck, heights)
     pixel = abs(shadow.to_pixels.a) * track.spacing
     errors = [
         EDGE_ERROR * pixel * altitude / end,
         ALTITUDE_ERROR * heights,
-        SEABED_SLOPE * (end_on_ground - start_on_ground),
+        SEABED_SLOPE * (end - start),
         np.full(len(heights), SEABED_RELIEF),
-        (if_wall - heights) / 2,
+        doubt,
     ]
     return heights, np.linalg.norm(errors, axis=0)
 
@@ -130,40 +139,41 @@ def _along_axis(
     return tops @ axis - (vertices @ axis).min()
 
 
-def _ending_at(
-    shadow: Shadow, end: np.ndarray, outline: shapely.Geometry, source: Source, track: Track
-) -> Shadow:
+def _ending_at(shadow: Shadow, end: np.ndarray, outline: shapely.Geometry, track: Track) -> Shadow:
     """The shadow with a person's end on one ray, and with every higher ray cut down to match."""
     if end.shape != (2,) or not np.isfinite(end).all():
         raise UserError("A shadow's end is two finite numbers, x and y.")
-    end = end.clip(0, np.subtract(source.shape[::-1], (0, 0.5)))
+    width = 2 * track.side_width
+    end = end.clip(0, (width, len(track.altitude) - 0.5))
     along, across = ~shadow.to_pixels @ end
     spans, ray = shadow.spans, int(across // 1)
-    corners = np.column_stack(~shadow.to_pixels @ shapely.get_coordinates(outline).T)
-    if len(spans.rays) and np.abs(spans.rays - ray).min() <= PERSON_REACH:
-        start = spans.starts[np.abs(spans.rays - ray).argmin()]
+    distances = np.abs(spans.rays - ray)
+    if (distances <= PERSON_REACH).any():
+        start, is_thin = spans.starts[distances.argmin()], spans.is_thin[distances.argmin()]
     else:  # no shadow was found there, so it starts at the back of the outline
-        row = np.clip(ray + 0.5, corners[:, 1].min(), corners[:, 1].max())
-        beam = shapely.affinity.affine_transform(
-            shapely.box(corners[:, 0].min(), row - 1, corners[:, 0].max(), row + 1),
-            shadow.to_pixels.to_shapely(),
-        )
-        met = shapely.get_coordinates(outline.intersection(beam) or outline)
-        start = (~shadow.to_pixels @ met.T)[0].max()
+        on_rays = shapely.affinity.affine_transform(outline, (~shadow.to_pixels).to_shapely())
+        front, top, back, bottom = on_rays.bounds
+        row = np.clip(ray + 0.5, top, bottom)
+        met = on_rays.intersection(shapely.box(front, row - 1, back, row + 1))
+        start, is_thin = back if met.is_empty else met.bounds[2], False
     if along <= start:
         raise UserError("A shadow's end lies behind its target, on the side away from the track.")
 
-    is_cut = not 1 < end[0] < source.shape[1] - 1
-    given = Spans(*(np.array([value]) for value in (ray, start, start, along, is_cut, 0.0)))
-    highest = _heights(Shadow(given, shadow.to_pixels), track)[0][0]
-    # Find where the shadow of something as high would end on each other ray.
-    low, high = spans.starts.astype(float), spans.ends.astype(float)
+    others = spans.only(spans.rays != ray)
+    unset = np.zeros(len(others.rays), bool)
+    others = others._replace(is_cut=unset, is_thin=unset)
+    given = ray, start, along, not 1 < end[0] < width - 1, is_thin, 0
+    place = np.searchsorted(others.rays, ray)
+    parts = zip(others, given)
+    spans = Spans(*(np.concatenate([part[:place], [own], part[place:]]) for part, own in parts))
+
+    def heights_for(ends: np.ndarray) -> np.ndarray:
+        return _heights(Shadow(spans._replace(ends=ends), shadow.to_pixels), track)[0]
+
+    highest = heights_for(spans.ends)[place]
+    low, high = spans.starts.astype(float), spans.ends
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        heights, _ = _heights(Shadow(spans._replace(ends=middle), shadow.to_pixels), track)
-        low, high = np.where(heights <= highest, (middle, high), (low, middle))
-    others = spans._replace(ends=low, is_cut=np.zeros(len(low), bool))
-    is_kept = spans.rays != ray
-    order = np.argsort(np.append(spans.rays[is_kept], ray))
-    merged = (np.append(part[is_kept], own)[order] for part, own in zip(others, given))
-    return Shadow(Spans(*merged), shadow.to_pixels)
+        low, high = np.where(heights_for(middle) <= highest, (middle, high), (low, middle))
+    low[place] = along
+    return Shadow(spans._replace(ends=low), shadow.to_pixels)

@@ -17,6 +17,7 @@ from rbsam.sonar.line import SonarLine
 
 MOST_PIXELS = 2048  # a line is thinned to so many rays, and so many pixels on each
 SEABED_BESIDE = 0.4  # of the outline's breadth, on each side: it shows how bright the seabed is
+WEAK_PING = 0.55  # of the usual grey: a darker ping could be mistaken for a shadow
 PICTURE_REACH = 1.5  # outline lengths: how far a shadow is followed on a picture
 OUTLINE_PIXELS = 160  # a picture is reduced until the outline is no longer than this
 DIRECTIONS = 16  # that the sound may take across a picture
@@ -63,6 +64,7 @@ def _on_line(line: SonarLine, outline: shapely.Geometry) -> Shadow:
     window = Window(top, left, bottom - top, right - left)
     shape = min(window.height, MOST_PIXELS), min(window.width, MOST_PIXELS)
     grey, is_seen = line.read(window, shape), line.shows_seabed(window, shape)
+    is_seen &= ~_weak_pings(line, window, shape[0])[:, None]
     across, down = window.width / shape[1], window.height / shape[0]
     to_pixels = Affine(across, 0, left, 0, down, top)
     if is_port:
@@ -70,6 +72,16 @@ def _on_line(line: SonarLine, outline: shapely.Geometry) -> Shadow:
         to_pixels = Affine(-across, 0, right, 0, down, top)
     mask = features.geometry_mask([outline], shape, to_pixels, invert=True)
     return Shadow(find_spans(grey, is_seen, mask), to_pixels)
+
+
+def _weak_pings(line: SonarLine, window: Window, rows: int) -> np.ndarray:
+    """(rows,) bool: the pings that are dark outside the window too, as in a ship's wake."""
+    left = window.width if window.left == 0 else 0
+    rest = window._replace(left=left, width=line.shape[1] - window.width)
+    shape = rows, min(rest.width, 512)
+    is_seen = line.shows_seabed(rest, shape)
+    levels = (line.read(rest, shape) * is_seen).sum(axis=1) / is_seen.sum(axis=1).clip(1)
+    return levels < WEAK_PING * np.median(levels)
 
 
 def _on_picture(source: Source, outline: shapely.Geometry) -> Shadow:

@@ -98,6 +98,14 @@ def test_a_person_can_give_a_shadow_where_none_was_found(tmp_path):
     assert measure_height(line, outline, (600, 100)).height_m == pytest.approx(8 * 21 / 200)
 
 
+def test_lost_pings_are_no_shadow(tmp_path):
+    recording = record_line(Blocks((18, -5, 22, 5, 1)), LINE)
+    recording.echoes[90:94] //= 20
+    recording.write_xtf(tmp_path / "line.xtf")
+    found = measure_height(SonarLine(tmp_path / "line.xtf"), shapely.box(*recording.box_around(1)))
+    assert found.height_m == pytest.approx(1, abs=0.12) and not found.is_lower_bound
+
+
 def test_bare_seabed_has_no_height(tmp_path):
     path, _ = passing(tmp_path, (18, -5, 22, 5, 2), line=replace(LINE, seed=1))
     assert measure_height(SonarLine(path), shapely.box(200, 50, 260, 140)).height_m is None
