@@ -95,13 +95,13 @@ def report_heights(seed: int, count: int, uses_model: bool) -> None:
                 with rbsam.Survey(path) as survey:
                     outline = survey.outline(outline.buffer(4).bounds, predictor)[0].in_pixels
             found = measure_height(SonarLine(path), outline)
-            rows.append(
-                (truth, pings, found.height_m or 0, found.error_m or 0, found.is_lower_bound)
-            )
-    truth, pings, height, error, is_bound = np.array(rows).T
+            figures = found.height_m or 0, found.error_m or 0
+            rows.append((truth, pings, *figures, found.is_lower_bound, found.is_end_on))
+    truth, pings, height, error, is_bound, is_end_on = np.array(rows).T
     miss, is_whole = height - truth, is_bound == 0
     groups = {
         "all whole shadows": is_whole,
+        "not flagged end_on": is_whole & (is_end_on == 0),
         "top in 5 or more pings": is_whole & (pings >= 5),
         "top in 1 to 4 pings": is_whole & (pings > 0) & (pings < 5),
         "top's shadow on the wreck": is_whole & (pings == 0),

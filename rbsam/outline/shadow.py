@@ -24,6 +24,7 @@ LAST_PIXELS = 0.01  # of a ray: a shadow that ends in these is cut off by the en
 FAINT = 0.85  # it leaves less than this share of the grey beside it
 BESIDE = 4  # rays from it to what it is compared with
 SURPRISE = 8.0  # speckle alone looks like it on one ray in e to this power
+DECK_DARKNESS = 0.15  # a dark shadow must be this much darker still, where it crosses a deck
 AROUND = 4 * BESIDE + 1  # rays: a shadow is thin if it is longer than most of these,
 THIN, THIN_PIXELS = 0.15, 6  # by this share of its length and by so many pixels
 
@@ -77,9 +78,13 @@ def find_spans(grey: np.ndarray, is_seen: np.ndarray, mask: np.ndarray) -> Spans
     # A thin shadow also lies faintly across the deck, back to the foot of what casts it.
     excess = ends - ndimage.median_filter(ends, AROUND, mode="nearest")
     is_thin = excess > np.maximum(THIN_PIXELS, THIN * (ends - starts))
+    is_cut = ends >= data_ends
+    is_thin &= ~is_cut  # a lower bound must not rest on a guess
     is_on_deck = (edges >= fronts[:, None]) & (edges <= starts[:, None])
-    starts = np.where(is_thin, np.where(is_on_deck, sums, np.inf).argmin(axis=1), starts)
-    return Spans(rays, starts, ends, ends >= data_ends, is_thin, darkness).only(is_dark | goes_on)
+    feet = np.where(is_on_deck, sums, np.inf).argmin(axis=1)
+    is_clear = sums[each, starts] - sums[each, feet] > DECK_DARKNESS * (starts - feet)
+    starts = np.where(is_thin & (goes_on | is_clear), feet, starts)
+    return Spans(rays, starts, ends, is_cut, is_thin, darkness).only(is_dark | goes_on)
 
 
 def _dark_stretches(

@@ -23,6 +23,7 @@ SEABED_SLOPE = 0.01  # metres of rise or fall for each metre of shadow
 SEABED_RELIEF = 0.12  # metres
 THIN_ERROR = 0.15  # of a mast's height: its foot is hard to place
 
+END_ON_ANGLE = 35  # degrees between the beam and a target's long axis
 BISECTIONS = 24
 PERSON_REACH = 3  # pings each way: the shadow's start, for an end that a person gave
 
@@ -47,6 +48,7 @@ class Height:
         error_m: How far that may be off, either way.
         is_lower_bound: Whether some of the shadow runs out of range, so that the target is
             at least this high.
+        is_end_on: Whether it points at the track, so that a higher part may shade only its deck.
         shadow: In the source's pixels; empty if none was found.
         profile: One point for each ping that has a shadow, in the order of the pings.
     """
@@ -54,6 +56,7 @@ class Height:
     height_m: float | None = None
     error_m: float | None = None
     is_lower_bound: bool = False
+    is_end_on: bool = False
     shadow: shapely.MultiPolygon = field(default_factory=shapely.MultiPolygon, repr=False)
     profile: tuple[ProfilePoint, ...] = field(default=(), repr=False)
 
@@ -87,12 +90,13 @@ def measure_height(
 
     starts, ends = shadow.points(shadow.spans.starts), shadow.points(shadow.spans.ends)
     heights, errors = _heights(shadow, track)
-    along = _along_axis(outline, ends, 1 - heights / track.altitude_at(ends), track)
+    along, is_end_on = _lie_of(outline, ends, 1 - heights / track.altitude_at(ends), track)
     columns = along, heights, shadow.spans.is_cut, ends[:, 1], starts[:, 0], ends[:, 0]
     profile = tuple(map(ProfilePoint, *(column.tolist() for column in columns)))
     highest = heights.argmax()
     is_cut = bool(shadow.spans.is_cut.any())
-    return Height(float(heights[highest]), float(errors[highest]), is_cut, shadow.shape, profile)
+    height, error = float(heights[highest]), float(errors[highest])
+    return Height(height, error, is_cut, is_end_on, shadow.shape, profile)
 
 
 def _heights(shadow: Shadow, track: Track) -> tuple[np.ndarray, np.ndarray]:
@@ -122,21 +126,42 @@ def _heights(shadow: Shadow, track: Track) -> tuple[np.ndarray, np.ndarray]:
     return heights, np.linalg.norm(errors, axis=0)
 
 
-def _along_axis(
+def _long_axis(vertices: np.ndarray) -> tuple[np.ndarray, float]:
+    """The (2,) long side of the smallest rectangle around (V, 2) points, and its short side."""
+    around = shapely.multipoints(vertices).convex_hull.buffer(0.01)
+    corners = shapely.get_coordinates(shapely.oriented_envelope(around))
+    short, long = sorted(np.diff(corners[:3], axis=0), key=np.linalg.norm)
+    return long, float(np.linalg.norm(short))
+
+
+def _lie_of(
     outline: shapely.Geometry, ends: np.ndarray, shares: np.ndarray, track: Track
-) -> np.ndarray:
-    """(K,) metres along the long axis, for tops that stand `shares` of the way out to `ends`."""
-    below_sonar = track.to_seabed(
-        np.column_stack([np.full(len(ends), track.side_width), ends[:, 1]])
-    )
-    tops = below_sonar + shares[:, None] * (track.to_seabed(ends) - below_sonar)
+) -> tuple[np.ndarray, bool]:
+    """Where some tops stand along the target, and whether it is seen end on.
+
+    Args:
+        outline: The target, in pixels.
+        ends: (K, 2) the ends of the shadow, in pixels.
+        shares: (K,) how far each top stands from the track, as a share of the way to its end.
+        track: Where those pixels lie.
+
+    Returns:
+        (K,) metres along the long axis, from the end that the sonar passed first, and a bool.
+    """
+    nadir = np.column_stack([np.full(len(ends), track.side_width), ends[:, 1]])
+    below_sonar = track.to_seabed(nadir)
+    beams = track.to_seabed(ends) - below_sonar
+    tops = below_sonar + shares[:, None] * beams
     vertices = track.to_seabed(shapely.get_coordinates(outline))
-    corners = shapely.get_coordinates(shapely.oriented_envelope(shapely.multipoints(vertices)))
-    axis = max(np.diff(corners[:3], axis=0), key=np.linalg.norm, default=np.zeros(2))
-    axis = axis / max(float(np.linalg.norm(axis)), 1e-9)
-    if (below_sonar[-1] - below_sonar[0]) @ axis < 0:  # count from the end that was passed first
-        axis = -axis
-    return tops @ axis - (vertices @ axis).min()
+    axis, width = _long_axis(vertices)
+    length = float(np.linalg.norm(axis))
+    axis = axis / np.copysign(length, (below_sonar[-1] - below_sonar[0]) @ axis)
+
+    reach = np.linalg.norm(beams, axis=1)
+    points_at_track = np.median(np.abs(beams @ axis) / reach) > np.cos(np.radians(END_ON_ANGLE))
+    is_shadow_short = ((1 - shares) * reach).max() < length / 2
+    is_end_on = length > 2 * width and points_at_track and is_shadow_short
+    return tops @ axis - (vertices @ axis).min(), bool(is_end_on)
 
 
 def _ending_at(shadow: Shadow, end: np.ndarray, outline: shapely.Geometry, track: Track) -> Shadow:

@@ -17,7 +17,7 @@ from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.geodesy import WGS84, bearing, from_metres, reproject, to_metres
 from rbsam.data.source import InputFile, Placement, Shape, Source
 from rbsam.outline.window import Outline, whole_pixels
-from rbsam.survey.flags import HEIGHT_LOWER_BOUND, NOT_COVERED, find_flags
+from rbsam.survey.flags import END_ON, HEIGHT_LOWER_BOUND, NOT_COVERED, find_flags
 from rbsam.survey.heights import ProfilePoint, measure_height
 from rbsam.survey.sonar_facts import sonar_facts
 
@@ -210,7 +210,9 @@ def measure_target(
 def with_height(target: Target, source: Source, shadow_end: ArrayLike | None = None) -> Target:
     """The target, whose positions are in `source`, with all that `measure_height` finds."""
     height = measure_height(source, target.in_pixels, shadow_end)
-    flags = set(target.flags) - {HEIGHT_LOWER_BOUND}
+    flags = set(target.flags) - {END_ON, HEIGHT_LOWER_BOUND}
+    if height.is_end_on:
+        flags.add(END_ON)
     if height.is_lower_bound:
         flags.add(HEIGHT_LOWER_BOUND)
     on_map = None

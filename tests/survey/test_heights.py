@@ -45,7 +45,8 @@ def passing(tmp_path, *blocks, line=LINE):
 def test_a_block_has_its_height_at_any_range_and_on_either_side(tmp_path, west, top):
     path, outline = passing(tmp_path, (west, -5, west + 4, 5, top))
     found = measure_height(SonarLine(path), outline)
-    assert found.height_m == pytest.approx(top, abs=0.12) and not found.is_lower_bound
+    assert found.height_m == pytest.approx(top, abs=0.12)
+    assert not found.is_lower_bound and not found.is_end_on
     assert abs(found.height_m - top) < found.error_m < 0.2 + 0.25 * top
     assert abs(found.shadow.centroid.x - 512) > abs(outline.centroid.x - 512)
 
@@ -96,6 +97,12 @@ def test_a_person_can_give_a_shadow_where_none_was_found(tmp_path):
     line, outline = SonarLine(write_xtf(tmp_path / "line.xtf")), shapely.box(544, 76, 579, 124)
     assert measure_height(line, outline).height_m is None
     assert measure_height(line, outline, (600, 100)).height_m == pytest.approx(8 * 21 / 200)
+
+
+def test_a_low_target_that_points_at_the_track_is_flagged(tmp_path):
+    path, outline = passing(tmp_path, (14, -2, 28, 2, 1))
+    with Survey(path) as survey:
+        assert survey.measure(outline).flags == ("end_on",)
 
 
 def test_lost_pings_are_no_shadow(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from rbsam.survey.contacts import Contact
-from rbsam.survey.flags import HEIGHT_LOWER_BOUND
+from rbsam.survey.flags import END_ON, HEIGHT_LOWER_BOUND
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.targets import Target
 
@@ -14,6 +14,10 @@ FLAGS = {
     "cut": (
         "Partly seen",
         "It goes on past its box or past the edge of the data, so it is larger than stated.",
+    ),
+    END_ON: (
+        "Seen end on",
+        "The shadows of its high parts may fall on its own deck, so it may be higher than stated.",
     ),
     HEIGHT_LOWER_BOUND: (
         "May be higher",
