@@ -11,7 +11,7 @@ from rasterio import features
 from scipy import ndimage
 
 from rbsam.data.source import Source, Window
-from rbsam.outline.shadow import Spans, find_spans
+from rbsam.outline.shadow import NO_SPANS, Spans, find_spans
 from rbsam.outline.window import window_around
 from rbsam.sonar.line import SonarLine
 
@@ -20,8 +20,7 @@ SEABED_BESIDE = 0.4  # of the outline's breadth, on each side: it shows how brig
 WEAK_PING = 0.55  # of the usual grey: a darker ping could be mistaken for a shadow
 PICTURE_REACH = 1.5  # outline lengths: how far a shadow is followed on a picture
 OUTLINE_PIXELS = 160  # a picture is reduced until the outline is no longer than this
-DIRECTIONS = 16  # that the sound may take across a picture
-SLANTED_WEIGHT = 0.8  # most pictures are waterfalls, so a slanted direction must be clearly better
+MAP_DIRECTIONS, WATERFALL_DIRECTIONS = 12, 4  # that the sound may take across a picture
 
 
 class Shadow(NamedTuple):
@@ -91,13 +90,14 @@ def _on_picture(source: Source, outline: shapely.Geometry) -> Shadow:
     window = window_around(box, source.shape, PICTURE_REACH)
     step = max(1, length / OUTLINE_PIXELS)  # the input's pixels in one of the grid
     view = source.view(window, math.ceil(max(window.height, window.width) / step))
-    layers = view, _without_margins(source, view)
+    is_map = source.placement is not None and source.placement.crs is not None
+    layers = view, _within_swath(view) if is_map else np.ones(view.shape, bool)
     to_view = Affine.scale(view.shape[1] / window.width, view.shape[0] / window.height)
     to_view @= Affine.translation(-window.left, -window.top)
     corners = shapely.get_coordinates(outline.convex_hull)
 
     best, most = None, -1.0
-    for angle in np.arange(DIRECTIONS) * 360 / DIRECTIONS:
+    for angle in range(0, 360, 360 // (MAP_DIRECTIONS if is_map else WATERFALL_DIRECTIONS)):
         turned = Affine.rotation(angle) @ Affine.scale(step)
         along, across = ~turned @ corners.T
         beside = 6 + SEABED_BESIDE * np.ptp(across)
@@ -112,17 +112,18 @@ def _on_picture(source: Source, outline: shapely.Geometry) -> Shadow:
         )
         mask = features.geometry_mask([outline], shape, to_pixels, invert=True)
         spans = find_spans(grey, is_seen, mask)
-        darkness = spans.darkness.sum() * (SLANTED_WEIGHT if angle % 90 else 1)
+        # Darkness that never ends is more likely the water column, or the picture's margin.
+        darkness = spans.darkness[~spans.is_cut].sum()
+        if spans.is_cut.sum() > len(spans.rays) / 2:
+            spans, darkness = NO_SPANS, 0
         if darkness > most:
             best, most = Shadow(spans, to_pixels), darkness
     assert best is not None
     return best
 
 
-def _without_margins(source: Source, view: np.ndarray) -> np.ndarray:
+def _within_swath(view: np.ndarray) -> np.ndarray:
     """Bool, as `view`: False in the black beyond a map's swath, which is no shadow."""
-    if source.placement is None or source.placement.crs is None:
-        return np.ones(view.shape, bool)
     pieces, _ = ndimage.label(view == 0)
     on_border = np.concatenate([pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]])
     return ~np.isin(pieces, on_border[on_border > 0])
