@@ -15,8 +15,6 @@ from rbsam.errors import UserError
 from rbsam.sonar.parts import part_height
 from rbsam.survey.footprints import is_on_map
 
-ROUNDING = 0.5  # pixels: a box that passes an edge by less than this only touches it
-
 
 @dataclass(frozen=True, eq=False)
 class PlacedBox:
@@ -24,7 +22,6 @@ class PlacedBox:
 
     annotation: Annotation
     box: np.ndarray  # (4,) the edges x_min, y_min, x_max, y_max, cut to the input
-    is_clipped: bool  # whether it ran past the input
     point: np.ndarray | None = None  # (2,) for a contact whose own box is still to be found
     include: np.ndarray = field(default_factory=NO_POINTS.copy)  # (N, 2) points on the target
     exclude: np.ndarray = field(default_factory=NO_POINTS.copy)  # (N, 2) points beside it
@@ -126,7 +123,7 @@ def _cut_to_source(annotation: Annotation, pixels: np.ndarray, source: Source) -
     window = Window(top, left, max(math.ceil(box[3]) - top, 1), max(math.ceil(box[2]) - left, 1))
     if not source.covers(window):
         return None
-    return PlacedBox(annotation, box, is_clipped=bool(np.abs(box - whole).max() > ROUNDING))
+    return PlacedBox(annotation, box)
 
 
 def _overlaps(pixels: np.ndarray, shape: Shape) -> bool:

@@ -160,7 +160,7 @@ class SurveyScan(Scan):
         sources = [file.source for file in opened.values()]
         super().__init__(sources, files.options, min_size, None if files.root is ARRAY else store)
         self.files, self.failures = files, failures
-        self.notes = [
+        self.notes = files.notes + [
             f"{file.path} {note}." for file, _, _ in opened.values() for note in file.notes
         ]
 
@@ -175,7 +175,7 @@ class SurveyScan(Scan):
                 corners = rectangle(box) - (window.left, window.top)
                 origin = f"The find at {corners.mean(axis=0).round().tolist()}"
                 annotation = Annotation(origin, corners, image=image, score=round(float(score), 3))
-                plan.boxes.setdefault(source, []).append(PlacedBox(annotation, box, False))
+                plan.boxes.setdefault(source, []).append(PlacedBox(annotation, box))
         return plan
 
 

@@ -61,7 +61,7 @@ def test_a_pixel_box_is_cut_to_its_picture_but_must_touch_it(raster):
         Annotation("box", rectangle((left, 0, left + 60, 40))) for left in (340, 370, 400)
     )
     boxes, _ = placed_on(raster, [inside, past])
-    assert [(each.box[2], each.is_clipped) for each in boxes] == [(400, False), (400, True)]
+    assert [each.box[::2].tolist() for each in boxes] == [[340, 400], [370, 400]]
     with pytest.raises(UserError, match="outside"):
         placed_on(raster, [inside, outside])
 
@@ -141,10 +141,7 @@ def test_boxes_reach_across_adjoining_tiles(tmp_path):
     write_tiff(tmp_path / "east.tif", seabed()[:, 200:], UTM @ Affine.translation(200, 0))
     on_east = Annotation("box", rectangle((-30, 130, 30, 170)), image="east")
     boxes, _ = placed_on(tmp_path, [on_east, contact(CENTRE)], point_size=10)
-    assert [(each.box.round().tolist(), each.is_clipped) for each in boxes] == [
-        (list(BOX), False),
-        ([180, 130, 220, 170], False),
-    ]
+    assert [each.box.round().tolist() for each in boxes] == [list(BOX), [180, 130, 220, 170]]
 
 
 def test_a_box_on_a_part_of_a_waterfall_lies_on_its_line(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ from rbsam.outline.window import outline_box
 from rbsam.sonar.line import SonarLine
 from rbsam.sonar.options import SonarOptions
 from rbsam.sonar.readers import xtf_packets as packets
+from rbsam.survey.survey import Survey
 
 BOXES = [inline_box((535, 70, 590, 130)), inline_box((160, 70, 210, 130))]
 WRECKS = [lonlat(25, 14), lonlat(25, -20)]
@@ -248,8 +249,8 @@ def test_the_scotsman(shared, tmp_path):
 
 
 def test_a_contact_near_the_track_stays_on_its_side(tmp_path):
-    contact = Annotation("contact", np.array([lonlat(25, 10)]), crs=WGS84)  # its box is 30 m wide
-    _, plan = run(write_xtf(tmp_path / "a.xtf"), [contact], tmp_path / "out")
+    contact = Annotation("contact", np.array([lonlat(25, 10)]), crs=WGS84)
+    plan = Survey(write_xtf(tmp_path / "a.xtf")).place([contact], point_size=30)
     [[prompt]] = plan.boxes.values()
     assert prompt.box[[0, 2]] == pytest.approx(400 + 10 * np.hypot([0, 25], 8), abs=1)
 
