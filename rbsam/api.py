@@ -188,7 +188,8 @@ def detect(
 
 def _path_or_array(image: Image) -> Path | np.ndarray:
     if isinstance(image, str | os.PathLike):
-        if not (path := user_path(image)).is_file():
+        path = user_path(image)
+        if not path.is_file():
             raise UserError(f"{path} is not a file.")
         return path
     pixels = np.asanyarray(image)

@@ -68,11 +68,6 @@ def is_gpu(device: torch.device) -> bool:
     return device.type == "cuda"
 
 
-def is_thread_safe(device: torch.device | str) -> bool:
-    """Whether several threads may run operations on `device` at once. On MPS that can crash."""
-    return torch.device(device).type != "mps"
-
-
 @cache
 def recycle_memory() -> None:
     """Have glibc reuse a block's temporaries. Mapping them afresh slows a CPU by a sixth."""

@@ -21,7 +21,7 @@ MAX_EXTRA_EXECUTIONS = 64
 
 
 def blocks_of(extra: Extra) -> range:
-    """The blocks that an extra runs."""
+    """Return the blocks that an extra runs."""
     first, last = (extra, extra) if isinstance(extra, int) else extra
     return range(first, last + 1)
 
@@ -32,35 +32,35 @@ def _turn(extra: Extra) -> tuple[int, int]:
 
 
 def route(repeat: Repeat, depth: int) -> Route:
-    """The block executions of a `depth`-block encoder under `repeat`."""
+    """Return the block executions of a `depth`-block encoder under `repeat`."""
     steps = sorted((*range(depth), *repeat), key=_turn)
     return tuple(block for step in steps for block in blocks_of(step))
 
 
 def extended(repeat: Repeat, *extras: Extra) -> Repeat:
-    """`repeat` with more extras."""
+    """Return `repeat` with further `extras`, in the order in which they all run."""
     return tuple(sorted((*repeat, *extras), key=_turn))
 
 
 def route_before(repeat: Repeat, extra: Extra) -> Route:
-    """The executions under `repeat` that come before a further `extra`."""
+    """Return the executions under `repeat` that come before a further `extra`."""
     earlier = tuple(step for step in repeat if _turn(step) <= _turn(extra))
     return route(earlier, blocks_of(extra).stop)
 
 
 def extras(depth: int, longest: int = 1) -> list[Extra]:
-    """Every block, and then every span of up to `longest` blocks."""
+    """List each of `depth` blocks, and then every span of up to `longest` blocks."""
     spans = [(first, first + n) for n in range(1, longest) for first in range(depth - n)]
     return [*range(depth), *spans]
 
 
 def candidates(depth: int) -> list[Repeat]:
-    """The paper's candidates: each block, repeated once."""
+    """List the paper's candidates: each of `depth` blocks, repeated once."""
     return [(block,) for block in range(depth)]
 
 
 def executions(repeats: Iterable[Repeat], depth: int) -> int:
-    """The blocks that one image passes through under `repeats`, a shared prefix counted once."""
+    """Count the blocks that one image passes through under `repeats`, a shared prefix once."""
     routes = [route(repeat, depth) for repeat in repeats]
     return len({blocks[: n + 1] for blocks in routes for n in range(len(blocks))})
 

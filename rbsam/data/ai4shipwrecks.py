@@ -50,7 +50,13 @@ class Strip:
 def ai4shipwrecks_samples(
     root: Path | None, cache_dir: Path, tile_size: int = TILE_SIZE
 ) -> list[Sample]:
-    """The tiles of the train and test strips. A strip is cut once, so a stopped run resumes."""
+    """Return the tiles of the train and test strips.
+
+    Args:
+        root: The zip, or its unpacked folder.
+        cache_dir: Where the tiles are kept. A strip is cut once, so a stopped run resumes.
+        tile_size: The side of a tile, in pixels.
+    """
     if root is None or not root.exists():
         missing = f"{root} does not exist." if root else "data=ai4shipwrecks needs data.root."
         raise UserError(f"{missing}\n{WHERE}")
@@ -58,7 +64,8 @@ def ai4shipwrecks_samples(
     strips = _pair(root, _folder_members(root, store) if root.is_dir() else _zip_members(root))
     tiler = Tiler(store, cache_dir / "data" / "ai4shipwrecks", tile_size)
     tiles = {strip.name: tiler.finished(strip) for strip in strips}
-    if uncut := [strip for strip in strips if tiles[strip.name] is None]:
+    uncut = [strip for strip in strips if tiles[strip.name] is None]
+    if uncut:
         pool = ThreadPoolExecutor(WORKERS)
         try:
             cut = tqdm(pool.map(tiler.cut, uncut), "Tiling strips", len(uncut), unit="strip")
@@ -92,7 +99,7 @@ class Tiler:
     size: int
 
     def finished(self, strip: Strip) -> list[Sample] | None:
-        """The strip's tiles, if all of them are on disk."""
+        """Return the strip's tiles, or None unless all of them are on disk."""
         wreck_pixels = self.store.read(self._entry(strip)).get("wreck_pixels")
         if wreck_pixels is None:
             return None

@@ -14,7 +14,10 @@ VERSION = 1  # raised whenever the simulator's pictures change
 def demo_samples(
     cache_dir: Path, sites: int, lines: int, tiles: int, tile_size: int, seed: int
 ) -> list[Sample]:
-    """`sites` x `lines` x `tiles` simulated images with exact masks; every third is empty."""
+    """Return `sites` x `lines` x `tiles` simulated images with exact masks; every third is empty.
+
+    Each is `tile_size` pixels square, follows from `seed`, and is written once below `cache_dir`.
+    """
     folder = cache_dir / "data" / f"demo-v{VERSION}-{tile_size}px-seed{seed}"
     samples = []
     for site, line, tile in product(range(sites), range(lines), range(tiles)):

@@ -7,13 +7,13 @@ import numpy as np
 
 
 def encode(mask: np.ndarray) -> str:
-    """A boolean mask as text."""
+    """Return a boolean mask (H, W) as text, which does not hold its shape."""
     changes = np.flatnonzero(np.diff(mask.ravel(), prepend=False))
     runs = np.diff(changes, prepend=0, append=mask.size).astype("<u4")
     return base64.b64encode(zlib.compress(runs.tobytes())).decode()
 
 
 def decode(text: str, shape: tuple[int, int]) -> np.ndarray:
-    """The boolean mask of this shape that `encode` was given."""
+    """Return the boolean mask of `shape` that `encode` made `text` from."""
     runs = np.frombuffer(zlib.decompress(base64.b64decode(text)), "<u4")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(shape)

@@ -29,7 +29,7 @@ class Line:
 
     @classmethod
     def draw(cls, rng: np.random.Generator, reach: float) -> "Line":
-        """A random pass that keeps everything within `reach` of the wreck's centre in the tile."""
+        """Draw a random pass whose tile holds everything within `reach` of the wreck's centre."""
         altitude = rng.uniform(0.18, 0.3)
         first_range = altitude - rng.uniform(-0.12, 0.17)
         nearest = max(first_range, altitude) + reach
@@ -49,7 +49,7 @@ class Line:
 def simulate_tile(
     seed: int, site: int, line: int, tile: int, size: int = 512, wreck: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A (size, size) uint8 grey picture and its bool mask of the hull, without shadow or debris.
+    """Return a (size, size) uint8 picture, and the bool mask of its hull without shadow or debris.
 
     A site fixes the wreck and the kind of seabed, a line the sonar's geometry and gain, and a tile
     the wreck's place along the track, the bottom around it and the noise. The mask is empty if,

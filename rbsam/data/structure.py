@@ -10,8 +10,9 @@ STRUCTURED = 2.0  # the least structure that counts. Noise alone has about 1.5
 
 
 def structure(grey: np.ndarray) -> float:
-    """The root mean square of the steps between neighbouring cells, over their median.
+    """Return the structure of a uint8 image (H, W).
 
+    It is the root mean square of the steps between neighbouring cells, over their median.
     Speckle, ripples and gain make steps of one size everywhere; an object makes a few large ones.
     """
     square = Image.fromarray(grey).resize((CELLS * CELL,) * 2, Image.Resampling.BILINEAR)
@@ -27,6 +28,9 @@ def structure(grey: np.ndarray) -> float:
 
 
 def most_structured(structures: np.ndarray, most: int) -> np.ndarray:
-    """The indices of up to `most` images, best first: the structured ones, if there are any."""
+    """Return the indices of up to `most` of the `structures` (image,), the highest first.
+
+    If any image is STRUCTURED, only such images are taken.
+    """
     top = np.argsort(-structures, kind="stable")[:most]
     return top[structures[top] >= STRUCTURED] if structures.max() >= STRUCTURED else top

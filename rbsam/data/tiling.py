@@ -9,7 +9,7 @@ TILE_SIZE = 1024
 
 
 def tile_starts(height: int, width: int) -> range:
-    """The first row of each tile. Rows past the strip's end are zeros."""
+    """Return the first row of each tile of a strip. Rows past the strip's end are zeros."""
     if height < width / 4:
         return range(0)
     if height <= width:
@@ -19,7 +19,7 @@ def tile_starts(height: int, width: int) -> range:
 
 
 def cut_tiles(strip: np.ndarray, size: int = TILE_SIZE) -> Iterator[np.ndarray]:
-    """The (size, size) uint8 tiles of an image or a 0/1 label, each rounded after resizing."""
+    """Yield the (size, size) uint8 tiles of an image or a 0/1 label (H, W), resized and rounded."""
     height, width = strip.shape
     # Bilinear, with pixel centres aligned and no antialiasing; the same along both axes.
     position = np.clip((np.arange(size) + 0.5) * width / size - 0.5, 0, width - 1)

@@ -26,7 +26,7 @@ class Pixels:
 
 
 def identify(store: Store, sample: Sample) -> Pixels:
-    """The sample's digest and shape. A damaged image is found here, before any long work."""
+    """Return the sample's digest and shape. A damaged image is found here, before any long work."""
 
     def answer(grey: np.ndarray) -> tuple[str, tuple[int, ...]]:
         content = hashlib.sha256(repr(grey.shape).encode())
@@ -40,7 +40,7 @@ def identify(store: Store, sample: Sample) -> Pixels:
 def remember(
     store: Store, question: str, answer: Callable[[np.ndarray], Any], sample: Sample
 ) -> Any:
-    """`answer` of a sample's (H, W) uint8 pixels, which are read only if they may have changed.
+    """Return `answer` of a sample's (H, W) uint8 pixels, read only if they may have changed.
 
     They may have if the file, a sidecar, the way it is read or the reader's rule is new.
     `question` names the answer, which must be a value that JSON can hold.
@@ -56,7 +56,7 @@ def remember(
 
 
 def in_threads(function: Callable[[Sample], Answer], samples: Sequence[Sample]) -> list[Answer]:
-    """`function` of each sample, in their order. Image decoders release the interpreter lock."""
+    """Return `function` of each sample, in their order. Image decoders run well in threads."""
     # The tiles of one file are read together, while it is still decoded.
     order = sorted(range(len(samples)), key=lambda index: str(samples[index].path))
     pool = ThreadPoolExecutor(READERS)

@@ -7,7 +7,7 @@ import torch
 import rbsam
 from rbsam.backbones import cpu
 from rbsam.backbones.cpu import CpuKernels
-from rbsam.backbones.devices import autocast, choose_device, choose_precision, is_thread_safe
+from rbsam.backbones.devices import autocast, choose_device, choose_precision
 from rbsam.errors import UserError
 
 
@@ -48,11 +48,6 @@ def test_a_device_that_cannot_run_is_refused_with_the_reason(with_cards):
     for asked, reason in reasons.items():
         with pytest.raises(UserError, match=reason):
             choose_device(asked)
-
-
-def test_only_mps_must_be_driven_from_one_thread():
-    assert is_thread_safe("cpu") and is_thread_safe("cuda:1")
-    assert not is_thread_safe(torch.device("mps"))
 
 
 @pytest.mark.parametrize(("native", "fastest"), [(False, "fp32"), (True, "bf16")])
