@@ -88,6 +88,8 @@ def context(tmp_path, tiny_checkpoint):
 def rbsam(tmp_path, monkeypatch):
     """Run `rbsam JOB settings...` in this process, and return its run folder."""
     numbers = count()
+    # Hydra would compose each config once more, to look for a hydra.mode that none of ours sets.
+    monkeypatch.setattr("hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None)
 
     def run(job, *arguments):
         folder = tmp_path / f"run{next(numbers)}"

@@ -36,6 +36,8 @@ def mine(tmp_path, monkeypatch):
         grey, wreck = simulate_tile(0, dive, 0, 0, 64)
         write_png(tmp_path / f"dives/{dive}-sonar.png", grey)
         write_png(tmp_path / f"dives/{dive}-truth.png", wreck)
+    # Each figure is built from the parts' results. Rendering it is most of a small report's time.
+    monkeypatch.setattr("rbsam.report.page._write_figure", lambda folder, plot: str(plot.draw()))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     return ["--config-dir", "mine"]
