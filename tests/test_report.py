@@ -157,6 +157,7 @@ def test_the_recipe_closest_to_the_default_is_preferred():
     )
     assert ranked == in_order
     assert comparator.describe(in_order[4], default).endswith("trainer.limit_train_batches=1")
+    assert "site" not in comparator.describe(default | {"model.start": "/site/a.pt"}, default)
 
 
 def test_data_with_its_own_test_part_gets_a_command_that_runs(rbsam, small, tmp_path, undrawn):

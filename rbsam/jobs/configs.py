@@ -1,13 +1,14 @@
 """The files under conf/ and sweeps/: which of them a job uses, and its help text."""
 
 import re
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 from hydra.core.config_store import ConfigStore
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from rbsam.locations import ROOT
 
@@ -22,10 +23,34 @@ def register_configs() -> None:
     """Offer Hydra the configs that are not files under conf/."""
     configs = ConfigStore.instance()
     for block in range(MOST_BLOCKS):
-        configs.store(f"b{block}", {"name": f"b{block}", "blocks": None}, group="repeat")
+        register_repeat(f"b{block}")
     # A search path to sweeps/ would make every folder of a checkout a config group.
     for path in ADDED_GROUPS["sweeps"].glob("*.yaml"):
         configs.store(path.stem, OmegaConf.load(path), group="sweeps", package="_global_")
+
+
+def register_repeat(name: str) -> None:
+    """Make a label such as b1 or b1+b4 a value of the repeat group."""
+    ConfigStore.instance().store(name, {"name": name, "blocks": None}, group="repeat")
+
+
+def register_saved(job: str, saved: DictConfig, chosen_anew: Collection[str]) -> str:
+    """Give an earlier run's config what Hydra did not save: conf/runs.yaml, and the groups.
+
+    Args:
+        job: The job that is to run it.
+        saved: The content of its .hydra/config.yaml.
+        chosen_anew: The groups that the command line chooses again. Their saved values go.
+
+    Returns:
+        The name under which Hydra finds the result.
+    """
+    groups = [name for name in default_settings(job) if (CONF / name).is_dir()]
+    for group in set(groups) & set(chosen_anew) - {"trainer"}:  # jobs add arguments to that one
+        saved.pop(group, None)
+    saved.defaults = ["runs", "_self_", *({group: None} for group in groups)]
+    ConfigStore.instance().store("saved", OmegaConf.merge({"hydra": {"job": {"name": job}}}, saved))
+    return "saved"
 
 
 def jobs_of(group: str, name: str) -> list[str] | None:

@@ -48,7 +48,7 @@ def claim_folder(folder: Path, job: str, cfg: DictConfig) -> Iterator[bool]:
     continues = _check_folder(folder, job, cfg)
     marker = folder / UNFINISHED
     marker.parent.mkdir(exist_ok=True)
-    marker.write_text(_settings_digest(job, cfg))
+    marker.write_text(_settings_digest(cfg))
     yield continues
     marker.unlink(missing_ok=True)
 
@@ -68,7 +68,7 @@ class CheckFolder(Callback):
 
 def _check_folder(folder: Path, job: str, cfg: DictConfig) -> bool:
     marker = folder / UNFINISHED
-    if marker.is_file() and marker.read_text() == _settings_digest(job, cfg):
+    if marker.is_file() and marker.read_text() == _settings_digest(cfg):
         return True
     resumed = cfg.get("resume") and user_path(cfg.resume).resolve()
     if resumed in (folder.resolve(), folder.resolve() / "last.ckpt"):
@@ -83,6 +83,6 @@ def _check_folder(folder: Path, job: str, cfg: DictConfig) -> bool:
     return False
 
 
-def _settings_digest(job: str, cfg: DictConfig) -> str:
+def _settings_digest(cfg: DictConfig) -> str:
     own = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
-    return digest(job, OmegaConf.to_yaml(own))
+    return digest(OmegaConf.to_yaml(own))

@@ -49,7 +49,9 @@ def _run_hydra(job: str, arguments: list[str], mended_keys: frozenset[str] = fro
         complaint = LACKS_PLUS.search(str(error)) or EXCESS_PLUS.search(str(error))
         if not complaint or complaint[1] in mended_keys:
             raise UserError(_explain(error, job)) from error
-        key, prefix = complaint[1], "+" if complaint.re is LACKS_PLUS else ""
+        key, prefix = complaint[1], ""
+        if complaint.re is LACKS_PLUS:  # ++ suits a value that only some jobs of a multirun have
+            prefix = "++" if "." in key else "+"
         mended = [prefix + a.lstrip("+") if overrides.key_of(a) == key else a for a in arguments]
         _run_hydra(job, mended, mended_keys | {key})
     except RuntimeError as error:

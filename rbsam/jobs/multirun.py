@@ -8,6 +8,7 @@ from typing import Any
 
 from hydra.conf import HydraConf
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ValueType
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
@@ -29,7 +30,9 @@ class Summarise(Callback):
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         sweep = Path(config.hydra.sweep.dir)
         try:
-            if (sweep / "summary.csv").exists() or any(sweep.glob(f"*/{RESULT_FILE}")):
+            earlier = list(sweep.rglob(RESULT_FILE))
+            has_results = any("error" not in _read_row(path)["result"] for path in earlier)
+            if has_results or (sweep / "summary.csv").exists():
                 raise UserError(
                     f"{sweep} holds the results of an earlier multirun. "
                     "Name another folder with hydra.sweep.dir=, or leave that setting out."
@@ -39,6 +42,8 @@ class Summarise(Callback):
                     check_value(key, value)
         except UserError as error:
             exit_with(error)
+        for path in earlier:  # they hold only errors, which are not this multirun's
+            path.unlink()
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         finish(Path(config.hydra.sweep.dir))
@@ -57,7 +62,7 @@ def _swept(hydra: Any) -> dict[str, list[Any]]:
     return {
         key: [getattr(value, "text", value) for value in override.sweep_iterator()]
         for key, override in latest.items()
-        if override.is_discrete_sweep()
+        if override.is_discrete_sweep() and override.value_type != ValueType.GLOB_CHOICE_SWEEP
     }
 
 
@@ -69,9 +74,13 @@ def record_result(hydra: HydraConf, result: Result) -> None:
     write_json(Path(hydra.runtime.output_dir, RESULT_FILE), row)
 
 
+def _read_row(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes())
+
+
 def finish(sweep: Path) -> None:
     """Print and write the table of the jobs that finished. Exit with an error if any failed."""
-    jobs = [json.loads(path.read_bytes()) for path in sweep.rglob(RESULT_FILE)]
+    jobs = [_read_row(path) for path in sweep.rglob(RESULT_FILE)]
     jobs.sort(key=lambda job: job["job"])
     failed = [job for job in jobs if "error" in job["result"]]
     finished = [job for job in jobs if "error" not in job["result"]]

@@ -30,6 +30,9 @@ def check_names(
     """
     defaults, written = default_settings(job), OmegaConf.to_yaml(cfg)
     settings: Any = OmegaConf.to_container(cfg, resolve=True)
+    for key in defaults:
+        if key not in settings and key != "logger":
+            raise UserError(f"{job} needs the setting {key}, which this config lacks.")
     for key, value in settings.items():
         if key in defaults and isinstance(value, dict):
             _check_part(key, value, defaults[key])

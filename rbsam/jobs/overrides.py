@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import DictConfig, OmegaConf
 
 from rbsam.data.files import user_path
 from rbsam.errors import UserError
+from rbsam.jobs import configs
 from rbsam.jobs.configs import ADDED_GROUPS, CONF, jobs_of, options
 
 # Hydra would read 2024_06_01 as a number, and refuse spaces, brackets, = and accents.
@@ -23,8 +26,13 @@ FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
 
 MULTIRUN_FLAGS = {"-m", "--multirun"}
 SHOWING_FLAGS = {"-c", "--cfg", "-i", "--info"}
-FOLDER_FLAGS = {"-cd", "--config-dir", "-cp", "--config-path"}
-FLAGS_WITH_VALUES = {*SHOWING_FLAGS, *FOLDER_FLAGS, "-p", "--package", "-cn", "--config-name"}
+FLAGS_WITH_VALUES = {*SHOWING_FLAGS, "-p", "--package"}
+# The flags that say where the configs are, and what this module calls their values.
+SOURCE_FLAGS = {
+    **dict.fromkeys(["-cp", "--config-path"], "path"),
+    **dict.fromkeys(["-cd", "--config-dir"], "dir"),
+    **dict.fromkeys(["-cn", "--config-name"], "name"),
+}
 # A list, or one of several values, that Hydra would not take for the name of a group's file.
 NOT_A_NAME = re.compile(r"^\[.*\]$|(?<![^,])(?:-?[\d.]+|null|true|false)(?![^,])", re.IGNORECASE)
 
@@ -36,7 +44,13 @@ def key_of(setting: str) -> str:
 
 def prepare(job: str, arguments: Sequence[str]) -> list[str]:
     """Return Hydra's arguments: settings first, then flags, since argparse cannot mix them."""
-    settings, flags = _split(arguments)
+    settings, flags, sources = _split(arguments)
+    if any(flag.startswith("--e") for flag in flags):  # Hydra takes abbreviations too
+        raise UserError(
+            "--experimental-rerun would run the code in a pickle file. "
+            "Use --config-path RUN/.hydra --config-name config."
+        )
+    flags += _source_flags(job, sources, settings)
     added = {group: _added_names(job, group, settings) for group in ADDED_GROUPS}
     is_multirun = bool(MULTIRUN_FLAGS & set(arguments) or added["sweeps"])
     if is_multirun and not SHOWING_FLAGS & {flag.partition("=")[0] for flag in flags}:
@@ -49,21 +63,42 @@ def prepare(job: str, arguments: Sequence[str]) -> list[str]:
     return [_prepare_setting(setting, is_multirun) for setting in settings] + flags
 
 
-def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The settings, and the flags with their values, but for -m."""
-    settings, flags = [], []
+def _split(arguments: Sequence[str]) -> tuple[list[str], list[str], dict[str, str]]:
+    """The settings; the flags with their values, but for -m; and the values of SOURCE_FLAGS."""
+    settings, flags, sources = [], [], {}
     for previous, argument in zip(["", *arguments], arguments):
-        flag, equals, value = argument.partition("=")
-        # Hydra would look for a relative --config-path beside our code.
-        if previous in FOLDER_FLAGS:
-            flags.append(str(user_path(argument).absolute()))
-        elif flag in FOLDER_FLAGS and equals:
-            flags += [flag, str(user_path(value).absolute())]
+        flag, _, value = argument.partition("=")
+        if previous in SOURCE_FLAGS:
+            sources[SOURCE_FLAGS[previous]] = argument
+        elif flag in SOURCE_FLAGS:
+            sources[SOURCE_FLAGS[flag]] = value
         elif previous not in FLAGS_WITH_VALUES and not argument.startswith("-"):
             settings.append(argument)
         elif argument not in MULTIRUN_FLAGS:
             flags.append(argument)
-    return settings, flags
+    return settings, flags, sources
+
+
+def _source_flags(job: str, sources: dict[str, str], settings: Sequence[str]) -> list[str]:
+    """The flags under which Hydra finds the user's configs, and ours beside them."""
+    # Hydra would look for a relative --config-path beside our code.
+    folders = {key: user_path(text).absolute() for key, text in sources.items() if key != "name"}
+    name = sources.get("name", job)
+    home = folders.get("path") or folders.get("dir")
+    saved = _saved_config(home / f"{name.removesuffix('.yaml')}.yaml") if home else None
+    if home and saved and sources.keys() != {"dir"}:
+        chosen_anew = [key_of(each) for each in settings if re.match(r"\+*\w+=[^{]", each)]
+        name = configs.register_saved(job, saved, chosen_anew)
+        folders = {"dir": folders.get("dir", home)}
+    elif "path" in folders:
+        folders.setdefault("dir", CONF)
+    return [f"--config-name={name}", *(f"--config-{key}={path}" for key, path in folders.items())]
+
+
+def _saved_config(path: Path) -> DictConfig | None:
+    """The file's content, if it is a whole config that composes nothing, as Hydra saves them."""
+    config = OmegaConf.load(path) if path.is_file() else None
+    return config if isinstance(config, DictConfig) and "defaults" not in config else None
 
 
 def _added_names(job: str, group: str, settings: Sequence[str]) -> list[str]:
@@ -93,13 +128,14 @@ def _prepare_setting(setting: str, is_multirun: bool) -> str:
         return setting
     if key in ADDED_GROUPS:
         return f"+{key}={value}"
-    if key == "repeat" and re.search(r"b\d+[-+]", value):  # b1+b4 is no file of the group
-        return f"repeat.blocks={value}"
+    if key == "repeat":
+        for label in re.findall(r"b\d+[-+][-+b\d]+", value):
+            configs.register_repeat(label)
     if key in FOLDER_KEYS:
         value = quoted(str(user_path(value)))
     elif key in PATH_KEYS | TEXT_KEYS and value != "null":
         value = _as_typed(value, may_be_several=is_multirun and key in PATH_KEYS)
-    elif key.isidentifier() and (CONF / key).is_dir():
+    elif key.isidentifier() and (CONF / key).is_dir() and key != "callbacks":  # they combine
         value = NOT_A_NAME.sub(lambda match: quoted(match[0]), value)
     elif re.search(r"[/\\]", value) and user_path(value).exists():  # a path of a user's own part
         value = _as_typed(value, may_be_several=False)

@@ -30,7 +30,8 @@ def trainer_settings(run: Run) -> dict[str, Any]:
     settings = run.settings()
     trainer = {"default_root_dir": str(run.folder / "lightning"), **settings["trainer"]}
     callbacks = [callback for callback in settings["callbacks"].values() if callback]
-    return trainer | {"callbacks": [*(trainer.get("callbacks") or []), *callbacks]}
+    inline = trainer.get("callbacks") or []  # like the Trainer, it takes one or a list
+    return trainer | {"callbacks": (inline if isinstance(inline, list) else [inline]) + callbacks}
 
 
 def measuring_context(run: Run, hardware_only: bool = False) -> MeasuringContext:

@@ -150,6 +150,12 @@ SETTINGS = {
     "xtf.frequency": one_of("high", "low"),
     "xtf.port_order": one_of("auto", "far_first", "near_first"),
     "trainer.accelerator": one_of("auto", "cpu", "gpu", "cuda", "mps"),
+    "trainer.accumulate_grad_batches": whole(1, 1024),
+    "trainer.num_nodes": Allowed(lambda v: v == 1, "1, since a job runs on one machine"),
+    "trainer.precision": Allowed(
+        lambda v: str(v) in ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed"),
+        "32-true, 16-mixed or bf16-mixed, since the weights stay in fp32",
+    ),
     "trainer.devices": Allowed(
         lambda v: v in ("auto", -1) or type(v) is list or whole(1, 64).allows(v),
         "a whole number from 1 to 64, a list of cards, or auto",

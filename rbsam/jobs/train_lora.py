@@ -31,7 +31,10 @@ RECIPE = (
 NOT_OF_THE_RECIPE = (
     *("accelerator", "devices", "strategy", "accumulate_grad_batches", "max_epochs"),
     *("log_every_n_steps", "enable_progress_bar", "enable_model_summary", "profiler"),
+    *("logger", "default_root_dir", "num_sanity_val_steps", "detect_anomaly", "callbacks"),
 )
+# Nor do the callbacks whose classes' names end like this.
+WATCHING_CALLBACKS = ("Checkpoint", "ProgressBar", "Monitor", "ModelSummary")
 
 
 def run(run: Run) -> Result:
@@ -43,8 +46,9 @@ def run(run: Run) -> Result:
             f"repeat={cfg.repeat.name}: train with none, paper, b0, b1, ... or repeat.blocks."
         )
     passes = cfg.trainer.accumulate_grad_batches
-    if cfg.batch_size % passes:
-        raise UserError(f"accumulate={passes} must divide batch_size={cfg.batch_size}.")
+    batch_size = cfg.datamodule.get("batch_size", cfg.batch_size)
+    if batch_size % passes:
+        raise UserError(f"accumulate={passes} must divide batch_size={batch_size}.")
     dataset, context = load_dataset(run), measuring_context(run, hardware_only=True)
     images = read_labelled(context.store, dataset)
     with_targets = {image.sample.name for image in images if image.targets}
@@ -53,7 +57,8 @@ def run(run: Run) -> Result:
         [image for image in images if part_of.get(image.sample.name) == part]
         for part in ("train", "val", "test")
     )
-    recipe, checkpoint = _recipe(cfg), context.checkpoint
+    settings = trainer_settings(run)
+    recipe, checkpoint = _recipe(cfg, settings), context.checkpoint
     provenance = Provenance(
         backbone=checkpoint.name,
         weights=checkpoint.digest,
@@ -80,7 +85,6 @@ def run(run: Run) -> Result:
     data = build(
         cfg.datamodule, train=train, val=val, backbone=checkpoint.backbone, image_size=size
     )
-    settings = trainer_settings(run)
     try:
         path = fit(
             module, data, provenance, run.folder, settings, cfg.precision, run.tracker, _resume(run)
@@ -103,7 +107,7 @@ def _resume(run: Run) -> Path | None:
     return own if run.continues and own.exists() else as_path(run.cfg.resume)
 
 
-def _recipe(cfg: DictConfig) -> dict[str, Any]:
+def _recipe(cfg: DictConfig, trainer: dict[str, Any]) -> dict[str, Any]:
     """The documented settings, and whatever else the user has changed in the training's parts."""
     recipe = {key: cfg[key] for key in RECIPE}
     recipe |= {"image_size": cfg.image_size or 1024, "epochs": cfg.trainer.max_epochs}
@@ -111,6 +115,14 @@ def _recipe(cfg: DictConfig) -> dict[str, Any]:
         ours = leaves(OmegaConf.to_container(OmegaConf.load(CONF / part / f"{default}.yaml")))
         values = leaves(cfg[part])
         for key, written in leaves(OmegaConf.to_container(cfg[part])).items():
-            if written != ours.get(key) and key not in NOT_OF_THE_RECIPE:
+            if written != ours.get(key) and key.partition(".")[0] not in NOT_OF_THE_RECIPE:
                 recipe[f"{part}.{key}"] = values.get(key)
-    return recipe | leaves(cfg.callbacks, "callbacks.")
+    devices = trainer.get("devices", 1)
+    processes = len(devices) if isinstance(devices, list) else devices
+    if processes != 1:  # each has a batch of its own
+        recipe["trainer.devices"] = processes
+    for callback in trainer["callbacks"]:
+        name = callback["_target_"].rpartition(".")[2]
+        if not name.endswith(WATCHING_CALLBACKS):
+            recipe |= leaves(callback, f"callbacks.{name}.")
+    return recipe

@@ -113,7 +113,6 @@ def predict(module: FrozenModule, tasks: Sequence[Any], settings: Mapping[str, A
         items=len(tasks),
         callbacks=[ImageProgress(module.description, len(tasks))],
         default_root_dir=module.store.root,
-        logger=False,
         enable_checkpointing=bool(settings.get("callbacks")),
         enable_progress_bar=bool(settings.get("callbacks")),
     )

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -28,6 +29,7 @@ def make_trainer(
     items: int,
     callbacks: Sequence[Callback] = (),
     plugins: Sequence[Any] = (),
+    logger: list[Logger] | bool = False,
     **defaults: Any,
 ) -> Trainer:
     """Build a quiet Trainer.
@@ -36,18 +38,22 @@ def make_trainer(
         settings: The user's arguments of the Trainer, as in conf/trainer.
         items: How many pieces of work there are. No more processes than that are started.
         callbacks, plugins: The job's own, which join the user's.
-        defaults: The job's own arguments, for which the user's take precedence. Unless
+        logger: The job's own loggers, likewise.
+        defaults: The job's other arguments, for which the user's take precedence. Unless
             default_root_dir is one, Lightning under SLURM loads any hpc_ckpt_* in the working
             folder.
     """
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
+    for name in ("profilers", "callbacks"):  # these speak only if the user asks them to
+        logging.getLogger(f"lightning.pytorch.{name}").setLevel(logging.INFO)
     warnings.filterwarnings("ignore", module=r"lightning\.")
     configured = build({"_target_": "lightning.Trainer", **settings, "_partial_": True})
     arguments = {"enable_model_summary": False, **defaults, **configured.keywords}
     arguments |= _hardware(arguments, items)
     users_callbacks = _as_list(arguments.get("callbacks"))
     arguments["callbacks"] = [ShareCores(), *callbacks, *users_callbacks, StopWhenAsked()]
+    arguments["logger"] = [*_as_list(logger), *_as_list(arguments.get("logger"))] or False
     arguments["plugins"] = [*plugins, *_as_list(arguments.get("plugins"))]
     if not any(isinstance(plugin, ClusterEnvironment) for plugin in arguments["plugins"]):
         arguments["plugins"].append(LightningEnvironment())  # under SLURM too, a job is one task
@@ -58,7 +64,7 @@ def make_trainer(
 
 
 def _as_list(value: Any) -> list[Any]:
-    if value is None:
+    if value is None or isinstance(value, bool):
         return []
     return value if isinstance(value, list) else [value]
 
@@ -78,7 +84,7 @@ def _hardware(arguments: Mapping[str, Any], items: int) -> dict[str, Any]:
     processes = min(processes, items)
 
     strategy = arguments.get("strategy", "auto")
-    if strategy in ("auto", "ddp", "ddp_spawn"):
+    if isinstance(strategy, str) and strategy.startswith(("auto", "ddp")):
         strategy = _spawning_strategy() if processes > 1 else "auto"
     used = wanted[:processes] if isinstance(wanted, list) else processes
     return {"accelerator": accelerator, "devices": used, "strategy": strategy}
@@ -134,10 +140,14 @@ class ShareCores(Callback):
 
 
 class StopWhenAsked(Callback):
-    """On SIGTERM, as SLURM sends it, Lightning would measure on, or end training as a success."""
+    """Ends a run properly at `max_steps`, and on SIGTERM, as SLURM sends it."""
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if trainer.global_step == trainer.max_steps:
+            trainer.should_stop = True  # or the last steps would be neither validated nor kept
 
     def on_predict_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        if trainer.received_sigterm:
+        if trainer.received_sigterm:  # Lightning would measure on, or end training as a success
             raise SystemExit(128 + signal.SIGTERM)
 
     on_exception = on_predict_batch_end

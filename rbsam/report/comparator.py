@@ -72,9 +72,13 @@ def distance(recipe: Recipe, wanted: Recipe) -> tuple[int, float, int]:
 
 
 def describe(recipe: Recipe, wanted: Recipe) -> str:
-    """Return the recipe's main settings, and any other that is not the wanted one."""
+    """Return the recipe's main settings, and any other that is not the wanted one.
+
+    Those that may hold a path are left out, because the report's tables go to W&B.
+    """
     names = dict.fromkeys([*ALWAYS_NAMED, *_differing(recipe, wanted)])
-    return " ".join(f"{name}={recipe[name]}" for name in names if name in recipe)
+    settings = [f"{name}={recipe[name]}" for name in names if name in recipe]
+    return " ".join(each for each in settings if "/" not in each and "\\" not in each)
 
 
 def _differing(recipe: Recipe, wanted: Recipe) -> list[str]:

@@ -1,5 +1,6 @@
 """What a job may log. A Lightning logger imports torch, so stored runs need a tracker instead."""
 
+import csv
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,8 +62,20 @@ class LightningTracker(Tracker):
         return [self.logger]
 
     def scalars(self, values: Mapping[str, float]) -> None:
+        self._take_over_columns()
         step = values.get("candidate/block")  # the x axis of the candidates' curves
         self.logger.log_metrics(dict(values), None if step is None else int(step))
 
     def finish(self, failed: bool) -> None:
         self.logger.finalize("failed" if failed else "success")
+
+    def _take_over_columns(self) -> None:
+        """After DDP, a CSVLogger would fail on the columns that its copy in a worker has added."""
+        from lightning.pytorch.loggers import CSVLogger
+
+        if isinstance(self.logger, CSVLogger):
+            writer = self.logger.experiment
+            path = Path(writer.metrics_file_path)
+            if not writer.metrics_keys and path.exists():
+                with path.open(newline="") as file:
+                    writer.metrics_keys = next(csv.reader(file))

@@ -150,6 +150,8 @@ class ShowValidation(Callback):
         if trainer.is_global_zero and not trainer.sanity_checking:
             self.tracker.examples("val/examples", self.examples, trainer.global_step)
             iou = trainer.callback_metrics["val/iou"]
-            epoch = f"Epoch {trainer.current_epoch + 1} of {trainer.max_epochs}"
+            epoch = f"Epoch {trainer.current_epoch + 1}"
+            if trainer.max_epochs != -1:
+                epoch += f" of {trainer.max_epochs}"
             module.print(f"{epoch}: validation IoU {iou:.2f}%")
         self.examples = []

@@ -117,6 +117,7 @@ class SonarSamLoRA(LightningModule):
 
     def configure_optimizers(self) -> Any:
         optimizer = self.make_optimizer(trained_parameters(self.model).values())
+        self.trainer.fit_loop.setup_data()  # without max_epochs, the next line would not
         steps = self.trainer.estimated_stepping_batches
         per_epoch = math.ceil(
             self.trainer.num_training_batches / self.trainer.accumulate_grad_batches
