@@ -38,7 +38,7 @@ def race(
         start = len(names)
         round_size = start // 16 * 4 if start else FIRST_ROUND  # a quarter more, in whole batches
         stop = min(images, start + round_size)
-        part = measure(order[start:stop], [blocks[column] for column in running])
+        part = measure(order[start:stop], [blocks[column] for column in running.tolist()])
         values[:, start:stop, running] = part.g_local, part.D, part.M
         names += part.images.tolist()
         g_local, D, M = values[:, :stop]
