@@ -1,5 +1,6 @@
 """Builds a part that a config names with `_target_`."""
 
+from functools import partial
 from typing import Any
 
 from rbsam.errors import UserError
@@ -13,9 +14,13 @@ def build(config: Any, **arguments: Any) -> Any:
     from hydra.errors import InstantiationException
     from hydra.utils import instantiate
 
+    # Hydra resolves a config twice, and would take a ${ in a path for an interpolation.
+    texts = {key: text for key, text in config.items() if isinstance(text, str) and "${" in text}
     try:
-        if arguments:  # they go round OmegaConf, which would turn a dataclass into a dict
-            return instantiate(config, _convert_="all", _partial_=True)(**arguments)
+        if arguments or texts:  # they go round OmegaConf, which would turn a dataclass into a dict
+            part = instantiate(config, **dict.fromkeys(texts), _convert_="all", _partial_=True)
+            part = partial(part, **texts, **arguments)
+            return part if config.get("_partial_") else part()
         return instantiate(config, _convert_="all")
     except InstantiationException as error:
         if isinstance(error.__cause__, UserError | OSError):

@@ -6,12 +6,13 @@ import re
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
+from typing import Any
 
 import hydra
 from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rbsam.errors import WORKER_DIED, TrialFinished, UserError, exit_with
@@ -67,9 +68,10 @@ def run_job(job: str, cfg: DictConfig) -> None:
     sweep = sweep_folder(hydra_cfg)
     if sweep and sys.stderr.isatty():
         print(f"Job {hydra_cfg.job.num}", end="\r", file=sys.stderr)
-    _make_users_code_importable(hydra_cfg)
+    typed: Any = OmegaConf.to_container(hydra_cfg.overrides.task)  # with each ${...} unresolved
+    _make_users_code_importable(hydra_cfg, typed)
     try:
-        check_settings(job, cfg, hydra_cfg.overrides.task)
+        check_settings(job, cfg, typed)
         with open_run(job, cfg, hydra_cfg) as run:
             result = importlib.import_module(f"rbsam.jobs.{job}").run(run)
     except TrialFinished as trial:
@@ -88,14 +90,14 @@ def run_job(job: str, cfg: DictConfig) -> None:
             print(*closing_lines(run.folder), sep="\n")
 
 
-def _make_users_code_importable(hydra_cfg: HydraConf) -> None:
+def _make_users_code_importable(hydra_cfg: HydraConf, typed: Sequence[str]) -> None:
     """With configs or a `_target_` of the user's own, look for modules beside them, and here."""
     folders = [
         source.path
         for source in hydra_cfg.runtime.config_sources
         if source.schema == "file" and source.path != str(configs.CONF)
     ]
-    if folders or any("_target_=" in setting for setting in hydra_cfg.overrides.task):
+    if folders or any("_target_=" in setting for setting in typed):
         sys.path += [path for path in [*folders, hydra_cfg.runtime.cwd] if path not in sys.path]
 
 

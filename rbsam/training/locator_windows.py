@@ -128,7 +128,7 @@ def draw_example(scene: Scene, rng: np.random.Generator, zoom: tuple[float, floa
     example = Example(
         (255 * grey.clip(0, 1)).astype(np.uint8), into_window(scene.boxes[order], window), mask
     )
-    return turned(example, rng.integers(8))
+    return turned(example, int(rng.integers(8)))
 
 
 def _mask_in(mask: np.ndarray, window: Window) -> np.ndarray:
