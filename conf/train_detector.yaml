@@ -11,9 +11,9 @@ defaults:
 start: null  # shipped, or a detector.safetensors: go on from that head, and take its features
 windows: 4096  # drawn from the inputs once; each takes 0.4 MB of the cache
 epochs: 12
-lr: 2.0e-3
+lr: 3.0e-3
 weight_decay: 0.05
-batch_size: 16  # windows in an optimiser step, in each process
+batch_size: 8  # windows in an optimiser step, in each process
 
 features:
   repo: facebook/dinov2-small

@@ -21,7 +21,7 @@ from rbsam.writing import write_bytes
 CHUNK = 32  # windows in one file
 PASS = 8  # windows in one pass of the extractor
 MOST_BOXES = 32  # in one window
-VALIDATION_SHARE = 1 / 16  # validation windows for each training window
+VALIDATION_SHARE, MOST_VALIDATION = 1 / 8, 256  # windows
 
 
 class StoredWindows(Dataset):
@@ -92,7 +92,7 @@ class WindowsDataModule(LightningDataModule):
         cache: Path,
         device: str = "cpu",
         windows: int = 4096,
-        batch_size: int = 16,
+        batch_size: int = 8,
         seed: int = 0,
     ) -> None:
         super().__init__()
@@ -101,7 +101,7 @@ class WindowsDataModule(LightningDataModule):
         self.identity = digest(RECIPE_VERSION, identity, asdict(features), seed)
         self.folder = cache / "detector-features" / self.identity
         self.train = StoredWindows(WindowDrawer(train, seed), windows, self.folder / "train")
-        val_windows = max(CHUNK, round(windows * VALIDATION_SHARE))
+        val_windows = min(max(CHUNK, round(windows * VALIDATION_SHARE)), MOST_VALIDATION)
         self.val = StoredWindows(WindowDrawer(val, seed), val_windows, self.folder / "val")
 
     def prepare_data(self) -> None:

@@ -89,7 +89,7 @@ class WindowDrawer:
             outer = np.concatenate([corner, corner + size])
             if shared_area(outer, taken).any():
                 continue
-            _blend(grey[place.slices], patch, fade=self.random.choice([0.01, 0.2, 0.25, 0.3]))
+            blend(grey[place.slices], patch, fade=self.random.choice([0.01, 0.2, 0.25, 0.3]))
             boxes += list((inner * np.tile(size, 2) + np.tile(corner, 2)) / SIDE)
             taken = np.vstack([taken, outer])
         return grey, np.reshape(boxes, (-1, 4))
@@ -196,7 +196,7 @@ def _hides_a_wreck(mask: np.ndarray, boxes: np.ndarray) -> bool:
     return any(mask[top:bottom, left:right].any() for left, top, right, bottom in edges)
 
 
-def _blend(place: np.ndarray, patch: np.ndarray, fade: float) -> None:
+def blend(place: np.ndarray, patch: np.ndarray, fade: float) -> None:
     """Lay `patch` on `place` at a like brightness. It fades out over this share of its radius."""
     patch = _resize(patch.astype(np.float32), place.shape[::-1])
     gain = np.clip((np.median(place) + 10) / (np.median(patch) + 10), 0.5, 2)

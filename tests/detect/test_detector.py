@@ -123,7 +123,7 @@ def test_a_head_learns_is_adapted_and_is_scored(rbsam, dino, tmp_path, monkeypat
     data = [f"data.root={tmp_path / 'set'}", f"features.weights={dino}"]
     sizes = ["features.repo=none", "features.revision=none", "features.width=16"]
     sizes += ["features.heads=2", "features.blocks=[1]", "model.width=16"]
-    first = rbsam("train_detector", *data, *sizes, "windows=64", "epochs=15", "lr=0.02")
+    first = rbsam("train_detector", *data, *sizes, "windows=64", "epochs=6", "lr=0.02")
     scored = rbsam("evaluate_detector", *data, f"detector={first}", "min_score=0.99")
     assert json.loads((scored / "accuracy.json").read_text())["ap50"] > 50
     assert {"precision_recall.png", "misses.png"} <= {p.name for p in scored.glob("figures/*")}
