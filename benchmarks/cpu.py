@@ -85,6 +85,8 @@ def main() -> None:
     for precision, encoder in encoders.items():
         jobs |= timed({f"rbsam, {precision}": partial(one_pass, encoder, precision)})
         jobs[f"products alone, {precision}"] = products_alone(TYPES[precision])
+    integers = rbsam.load_predictor("vit_b", device="cpu", precision="int8").model.image_encoder
+    jobs |= timed({"rbsam, int8": partial(one_pass, integers, "int8")})
     seconds |= results.in_turns("pass", jobs | outline_jobs(), options.rounds)
     show("One pass at 1024 px", seconds, yardstick=OPENVINO["fp32"])
     for precision in precisions:

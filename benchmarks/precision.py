@@ -1,4 +1,4 @@
-"""What bf16 does to Q's ranking and to IoU, beside fp32, with ViT-B on the CPU.
+"""What bf16 does to Q's ranking, and bf16 and int8 to IoU, beside fp32, with ViT-B on the CPU.
 
     python benchmarks/precision.py --reference FOLDER [--images 100] [--expected components.csv]
     python benchmarks/precision.py --labelled FOLDER [--every 2] [--resume]
@@ -73,22 +73,23 @@ def target_ious(predictor: Predictor, image: Path) -> list[float]:
 
 
 def compare_outlines(folder: Path, every: int, results: Results) -> None:
-    """Print the mean IoU of the default masks in both precisions."""
+    """Print the mean IoU of the default masks in each precision."""
     images, ious = sorted((folder.resolve() / "images").iterdir())[::every], {}
-    for precision in ("fp32", "bf16"):
+    for precision in ("fp32", "bf16", "int8"):
         predictor = rbsam.load_predictor("vit_b", device="cpu", precision=precision)
         by_image = [
             results.get(f"{precision} {image}", target_ious, predictor, image) for image in images
         ]
         ious[precision] = np.concatenate(by_image)
         print(f"{precision}: mean IoU {ious[precision].mean():.2f}", flush=True)
-    change = ious["bf16"] - ious["fp32"]
-    low, high = stats.ttest_1samp(change, 0).confidence_interval()
-    print(
-        f"On {len(change)} targets, bf16 changes IoU by {change.mean():+.2f} points "
-        f"(95% interval {low:+.2f} to {high:+.2f}), and one target's by at most "
-        f"{np.abs(change).max():.2f}."
-    )
+    for precision in ("bf16", "int8"):
+        change = ious[precision] - ious["fp32"]
+        low, high = stats.ttest_1samp(change, 0).confidence_interval()
+        print(
+            f"On {len(change)} targets, {precision} changes IoU by {change.mean():+.2f} points "
+            f"(95% interval {low:+.2f} to {high:+.2f}), and one target's by at most "
+            f"{np.abs(change).max():.2f}."
+        )
 
 
 if __name__ == "__main__":

@@ -81,18 +81,20 @@ def choose_precision(asked: str, device: str) -> str:
     """The precision that `asked` means on a kind of device.
 
     Args:
-        asked: fp32, fp16 or bf16, which stand for themselves; auto, which is the paper's choice of
+        asked: fp32, fp16, bf16 or int8, which stand for themselves; auto, the paper's choice of
             fp16 on CUDA and fp32 elsewhere; or fastest, which is auto but for taking bf16 on a
             CPU that has it in hardware, unless the environment has RBSAM_AUTO_BF16=0.
         device: cuda, mps or cpu.
 
     Returns:
-        fp32, fp16 or bf16.
+        fp32, fp16, bf16 or int8.
     """
-    if asked == "fp32" or asked in HALF_TYPES:
+    if asked == "int8" and device != "cpu":
+        raise UserError("precision=int8 runs only on a CPU. Choose that device, as in trainer=cpu.")
+    if asked in ("fp32", "int8", *HALF_TYPES):
         return asked
     if asked not in ("auto", "fastest"):
-        raise UserError(f"precision must be one of auto, fastest, fp32, fp16, bf16; got {asked}.")
+        raise UserError(f"precision must be auto, fastest, fp32, fp16, bf16 or int8; got {asked}.")
     if device == "cuda":
         return "fp16"
     wants_bf16 = asked == "fastest" and device == "cpu" and os.getenv("RBSAM_AUTO_BF16") != "0"

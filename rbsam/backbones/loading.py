@@ -6,14 +6,22 @@ from rbsam.backbones.lora import merge_adapter
 from rbsam.backbones.model import Model
 
 
-def load_model(checkpoint: Checkpoint, adapter: Adapter | None = None) -> Model:
+def load_model(
+    checkpoint: Checkpoint, adapter: Adapter | None = None, precision: str = "fp32"
+) -> Model:
     """Build a frozen model on the CPU, in evaluation mode.
 
     Args:
         checkpoint: The backbone and its weights, from `find_checkpoint`.
         adapter: Trained parameters to merge into the weights, from `open_adapter`.
+        precision: What the model will run in. Only int8 changes the model itself.
     """
     model = checkpoint.backbone.build(checkpoint.path)
     if adapter:
         merge_adapter(model, adapter)
-    return model.eval().requires_grad_(False)
+    model.eval().requires_grad_(False)
+    if precision == "int8":
+        from rbsam.backbones.int8 import quantise  # it loads the simulator, and so scipy
+
+        quantise(model)
+    return model

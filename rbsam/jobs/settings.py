@@ -215,6 +215,8 @@ def _check_combinations(job: str, values: dict[str, Any], typed: dict[str, str])
         raise UserError("epochs and trainer.max_epochs are one setting; give only one.")
     if job not in OUTLINING_JOBS and values.get("rule", "best") is None:
         raise UserError(f"rule must be one of {', '.join(RULES)}; got null.")
+    if job.startswith("train") and values.get("precision") == "int8":
+        raise UserError("precision=int8 cannot train. Use auto, fp32, fp16 or bf16.")
     if values.get("race") and values.get("search.depth"):
         raise UserError("A search ranks every candidate, so it cannot race. Add race=false.")
 

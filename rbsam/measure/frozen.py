@@ -63,7 +63,7 @@ class FrozenModule(LightningModule):
         self.image_size, self.precision = image_size, precision
 
     def setup(self, stage: str) -> None:
-        self.model = load_model(self.checkpoint, self.adapter)
+        self.model = load_model(self.checkpoint, self.adapter, self.precision)
 
     def batch_size(self, device: torch.device, models: int) -> int:
         """Return how many images to measure together, if each runs through so many `models`."""

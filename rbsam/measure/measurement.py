@@ -16,9 +16,9 @@ from rbsam.store import Store
 if TYPE_CHECKING:
     from rbsam.measure.frozen import FrozenModule
 
-PRECISIONS = ("fp32", "fp16", "bf16")
+PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 # The stored rows that may stand in for each open choice of precision, in order of preference.
-ACCEPTED_PRECISIONS = {"auto": ("fp32", "fp16"), "fastest": PRECISIONS}
+ACCEPTED_PRECISIONS = {"auto": ("fp32", "fp16"), "fastest": ("fp32", "fp16", "bf16")}
 TRIAL_SETTINGS = ("fast_dev_run", "limit_predict_batches")
 
 Table = TypeVar("Table")

@@ -39,7 +39,7 @@ class Stopwatch:
     @cached_property
     def model(self) -> Model:
         """The model that every timing uses."""
-        return load_model(self.context.checkpoint).to(self.device)
+        return load_model(self.context.checkpoint, precision=self.precision).to(self.device)
 
     def estimate(self, works: Iterable[Work]) -> float:
         """Return the seconds that `works` would take."""

@@ -99,14 +99,14 @@ class Predictor(SamPredictor):
             image_size: The encoder's input. None is 1024, or what the adapter was trained at.
             adapter: Trained parameters, which must be used with their own repeat and input size.
             device: auto, cpu, gpu, mps, cuda, or one card such as cuda:1.
-            precision: fp32, fp16 or bf16. auto is the fastest that the device has.
+            precision: fp32, fp16, bf16 or int8. auto is the fastest that the device has.
         """
         if adapter:
             adapter.check_repeat(repeat)
             image_size = adapter.input_size(image_size)
         kind = choose_device(device)
         precision = choose_precision("fastest" if precision == "auto" else precision, kind)
-        model = load_model(checkpoint, adapter).to(device if ":" in device else kind)
+        model = load_model(checkpoint, adapter, precision).to(device if ":" in device else kind)
         size = MAX_IMAGE_SIZE if image_size is None else image_size
         predictor = cls(model, repeat, size, precision)
         if adapter:
