@@ -32,7 +32,11 @@ def test_every_config_composes_and_passes_its_checks():
     with hydra.initialize_config_dir(str(configs.CONF), version_base="1.3"):
         for job in JOBS:
             cfg = hydra.compose(job, return_hydra_config=True)
-            options = {path for path in unused if path.parent.name in cfg.hydra.runtime.choices}
+            choices = cfg.hydra.runtime.choices
+            options = {path for path in unused if path.parent.name in choices}
+            # A LightningModule and its DataModule belong to one job.
+            of_one_job = {path for path in options if path.parent.name in ("model", "datamodule")}
+            options -= {path for path in of_one_job if path.stem != choices[path.parent.name]}
             required = ["input=line.xtf"] if "input" in cfg else []
             check(job, *required)
             for path in options:

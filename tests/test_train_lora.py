@@ -189,8 +189,11 @@ def test_accumulation_and_checkpointing_leave_the_result_alone(rbsam, settings):
 
 def test_ddp_mixed_precision_and_both_extra_settings(rbsam, settings, context):
     extras = ["trainer.devices=2", "precision=bf16", "quality_loss=true", "repeat=b1", "epochs=1"]
-    folder = rbsam("train_lora", *settings, *extras)
-    assert open_adapter(folder, context.checkpoint).provenance.repeat == (1,)
+    folder = rbsam("train_lora", *settings, *extras, "logger=csv")
+    provenance = open_adapter(folder, context.checkpoint).provenance
+    assert (provenance.repeat, provenance.recipe["trainer.devices"]) == ((1,), 2)
+    [logged] = folder.glob("csv/*/metrics.csv")
+    assert {"train/loss", "iou/lora/token0"} <= set(csv.DictReader(logged.open()).fieldnames)
     assert any("iou_prediction_head" in name for name in load_file(folder / "adapter.safetensors"))
     assert list(json.loads((folder / "metrics.json").read_text())["models"]) == [
         "sam",
