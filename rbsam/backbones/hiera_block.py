@@ -16,7 +16,7 @@ def run_block(block: Sam2MultiScaleBlock, x: Tensor) -> Tensor:
     The first block of a later stage halves S and doubles C.
     """
     attn, normed = block.attn, block.layer_norm1(x)
-    stride = block.query_stride[0] if block.query_stride else 1
+    stride = block.query_stride[0] if block.query_stride else 1  # type: ignore[index]
     if block.dim != block.dim_out:
         x = max_pool(run_layer(block.proj, normed), stride).to(x.dtype)
     window = block.window_size or normed.shape[1]

@@ -173,7 +173,7 @@ def leaves(node: Any, prefix: str = "") -> dict[str, Any]:
     """Return the values in a config or in nested dicts by their dotted names, after `prefix`."""
     if isinstance(node, DictConfig):
         node = OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in node.items():
         if isinstance(value, dict):
             values |= leaves(value, f"{prefix}{key}.")

@@ -131,7 +131,7 @@ class ImageProgress(Callback):
         hidden = not trainer.is_global_zero or trainer.progress_bar_callback is not None
         self.bar = tqdm(desc=self.description, total=share, unit="image", disable=hidden)
 
-    def on_predict_batch_end(  # type: ignore[override]
+    def on_predict_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, *_: int
     ) -> None:
         self.bar.update(len(batch.tasks))

@@ -86,7 +86,7 @@ def fit(prompted: Prompted, path: Path, steps: int = STEPS, **settings: Any) -> 
     """Train a head, and save it as `path`. `settings` are further arguments of the Trainer."""
     seed_everything(0, verbose=False)
     module = LocatorModule(prompted.features[0].shape[-1])
-    defaults = {"logger": False, "enable_checkpointing": False, "default_root_dir": path.parent}
+    defaults: dict[str, Any] = {"enable_checkpointing": False, "default_root_dir": path.parent}
     trainer = make_trainer({}, 1, max_steps=steps, **defaults, **settings)
     trainer.fit(module, DataLoader(prompted, BATCH_SIZE, shuffle=True, drop_last=True))
     tensors = {name: tensor.contiguous() for name, tensor in module.head.state_dict().items()}
