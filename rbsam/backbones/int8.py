@@ -43,7 +43,7 @@ class Int8Linear(nn.Module):
         levels = tokens.div_(token_scale).add_(INPUT_ZERO + 0.5).to(torch.uint8)
         inputs = levels, 1.0, INPUT_ZERO
         weights = self.packed, self.weight_scale, self.weight_zero, None
-        output = 1.0, 0, torch.float32, "none", [], ""  # unscaled, and with nothing fused
+        output: tuple = 1.0, 0, torch.float32, "none", [], ""  # unscaled, and with nothing fused
         y = torch.ops.onednn.qlinear_pointwise(*inputs, *weights, *output)
         return torch.addcmul(self.bias, y, token_scale, out=y).view(*x.shape[:-1], -1)
 

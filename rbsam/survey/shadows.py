@@ -31,7 +31,8 @@ class Shadow(NamedTuple):
 
     def points(self, along_rays: np.ndarray) -> np.ndarray:
         """The (K, 2) positions in the input of one place on each ray, such as `spans.ends`."""
-        return np.column_stack(self.to_pixels @ (along_rays, self.spans.rays + 0.5))
+        matrix = np.reshape(self.to_pixels[:6], (2, 3))
+        return np.column_stack([along_rays, self.spans.rays + 0.5]) @ matrix[:, :2].T + matrix[:, 2]
 
     @property
     def shape(self) -> shapely.MultiPolygon:

@@ -192,7 +192,7 @@ class Survey(AbstractContextManager):
         if plan.failures:
             raise IncompleteError(plan.failures)
         if sum(map(len, plan.boxes.values())) != 1:
-            raise UserError(f"A draft takes one box or one point; got {place}.")
+            raise UserError(f"A draft takes one box or one point; got {place!r}.")
         [(source, [placed])] = plan.boxes.items()
         window = self.files.file(image).window
         draft = Draft(

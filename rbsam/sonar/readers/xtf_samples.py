@@ -81,14 +81,14 @@ def holds_decibels(path: Path, packets: XtfPackets, number: int) -> bool:
     if sample_type(path, packets, number).kind != "f":
         return False
     samples = _probe(path, packets, number, "<f4")
-    return np.count_nonzero(samples < 0) > 3 * np.count_nonzero(samples > 0)
+    return bool(np.count_nonzero(samples < 0) > 3 * np.count_nonzero(samples > 0))
 
 
 def _looks_float(samples: np.ndarray) -> bool:
     """Whether bytes, read as floats, are of a moderate size. Integers give tiny or huge ones."""
     with np.errstate(invalid="ignore"):
         sizes = np.abs(samples[samples != 0])
-        return np.count_nonzero((sizes > 1e-9) & (sizes < 1e9)) > 0.99 * len(sizes)
+        return bool(np.count_nonzero((sizes > 1e-9) & (sizes < 1e9)) > 0.99 * len(sizes))
 
 
 def _looks_signed(samples: np.ndarray) -> bool:
