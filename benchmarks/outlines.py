@@ -25,7 +25,6 @@ from rbsam.data.masks import read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.data.source import ArraySource
 from rbsam.detect.boxes import iou
-from rbsam.outline.sketch import Sketch
 from rbsam.outline.window import EDGES_TO_INDICES, box_around, outline_box, within
 
 MODELS = {
@@ -84,16 +83,20 @@ def seabed_cases(folder: Path) -> Iterator[Case]:
         yield Case(path.name, path, box, box)
 
 
-def outline(model: str, grey: np.ndarray, place: np.ndarray) -> np.ndarray:
-    """The mask for a box or a point. Plain SAM 2.1 sees a box's window, or a point's picture."""
+def outline(model: str, grey: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The mask for a box or a point, and whether it is flagged as cut.
+
+    Plain SAM 2.1 sees a box's window, or a point's whole picture.
+    """
     if model != "plain":
-        return Sketch(ArraySource(grey), predictor(model), place).outline().mask_on(grey.shape)
-    plain = predictor(model)
+        [target] = rbsam.segment(grey, place, predictor(model))
+        return target.mask, "cut" in target.flags
     if len(place) == 2:
-        plain.set_image(grey)
-        masks, quality, _ = plain.predict(place[None], np.ones(1))
-        return masks[quality.argmax()]
-    return outline_box(ArraySource(grey), place, plain_outline, PLAIN_MARGIN).mask_on(grey.shape)
+        predictor(model).set_image(grey)
+        masks, quality, _ = predictor(model).predict(place[None], np.ones(1))
+        return masks[quality.argmax()], False
+    found = outline_box(ArraySource(grey), place, plain_outline, PLAIN_MARGIN)
+    return found.mask_on(grey.shape), False
 
 
 def plain_outline(view: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
@@ -102,17 +105,23 @@ def plain_outline(view: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]
     return mask, quality
 
 
-def score(model: str, case: Case, prompt: str) -> float:
-    """In percent: the IoU with the case's mask or else with its box, or whether it is flagged."""
+def score(model: str, case: Case, prompt: str) -> tuple[float, float]:
+    """The IoU with the case's mask or else its box, and whether it is cut. Both are from 0 to 1.
+
+    For the prompts named no_target, the first number is that flag.
+    """
     grey = read_grey(case.path)
     if prompt.startswith("no_target"):
         box = case.loose if prompt.endswith("loose") else case.box
-        return 100.0 * (not predictor(model).locator.tighten(ArraySource(grey), box).is_target)
-    places = {"tight": case.box, "loose": case.loose, "click": (case.box[:2] + case.box[2:]) / 2}
-    mask = outline(model, grey, places[prompt])
+        return float(not predictor(model).locator.tighten(ArraySource(grey), box).is_target), 0
+    centre, halved = (case.box[:2] + case.box[2:]) / 2, case.box.copy()
+    longer = np.argmax(case.box[2:] - case.box[:2])
+    halved[2 + longer] = centre[longer]
+    places = {"tight": case.box, "loose": case.loose, "click": centre, "halved": halved}
+    mask, is_cut = outline(model, grey, places[prompt])
     if case.mask is not None:
-        return 100 * (mask & case.mask).sum() / (mask | case.mask).sum()
-    return 100 * iou(tight_box(mask) + EDGES_TO_INDICES, case.box[None])[0] if mask.any() else 0.0
+        return (mask & case.mask).sum() / (mask | case.mask).sum(), is_cut
+    return iou(tight_box(mask) + EDGES_TO_INDICES, case.box[None])[0] if mask.any() else 0, is_cut
 
 
 def scotsman_sizes(line: Path) -> Iterator[tuple[str, list[float]]]:
@@ -159,14 +168,18 @@ def main() -> None:
 
     table = [
         (f"seabed/{part}", seabed_cases, ["no_target"]),
-        (f"wreck-boxes/{part}", boxed_cases, ["no_target", "no_target loose", "loose", "click"]),
+        (
+            f"wreck-boxes/{part}",
+            boxed_cases,
+            ["no_target", "no_target loose", "loose", "click", "halved"],
+        ),
         (f"sidescan-masks/dummy/{part}", masked_cases, ["tight", "loose"]),
         (f"marine-debris/{part}", masked_cases, ["tight", "loose"]),
     ]
     if part == "test":
         table.insert(0, ("sidescan-masks/wrecks", masked_cases, ["tight", "loose"]))
-    print("| data | prompt | model | cases | percent | median core-seconds |")
-    print("|---|---|---|---:|---:|---:|")
+    print("| data | prompt | model | cases | percent | flagged cut | median core-seconds |")
+    print("|---|---|---|---:|---:|---:|---:|")
     for folder, read_cases, prompts in table:
         cases = list(read_cases(data / folder))
         cases = [cases[index] for index in np.random.default_rng(0).permutation(len(cases))]
@@ -176,8 +189,10 @@ def main() -> None:
             for model in {"default"} & set(settings.models) if is_flag else settings.models:
                 row = f"{folder} | {prompt} | {model}"
                 results = [rows.get(f"{row} {c.name}", score, model, c, prompt) for c in chosen]
-                percent, seconds = np.mean(results, axis=0)[0], np.median(results, axis=0)[1]
-                print(f"| {row} | {len(chosen)} | {percent:.1f} | {seconds:.2f} |", flush=True)
+                scores, seconds = zip(*results)
+                share, cut = np.mean(scores, axis=0)
+                figures = f"{100 * share:.1f} | {cut:.0%} | {np.median(seconds):.2f}"
+                print(f"| {row} | {len(chosen)} | {figures} |", flush=True)
 
     if "default" in settings.models and settings.only in "scotsman":
         line = data / "xtf/scotsman-iver2.xtf"

@@ -6,10 +6,11 @@
 defaults:
   - common
   - inputs
-  - repeat: paper
+  - repeat: none
   - selecting
   - experiment/robust
   - experiment/best
+  - override backbone: sam2_tiny
   - _self_
 
 resume: null  # a stopped run's folder: complete that run, with its own settings
@@ -24,6 +25,8 @@ point_size: null  # metres: the side of a box around each contact on the map; nu
 min_score: 0.25  # a detector's boxes that score less are left out
 output_crs: null  # the CRS of eastings and northings, such as EPSG:27700; null is the UTM zone
 
+# The default model is SAM 2.1-tiny. backbone=, repeat=, views= and the last four settings below
+# start from the paper's model instead, which is backbone=vit_b repeat=paper.
 tighten: null  # whether the locator tightens each box first; null is true for SAM 2.1's fused views
 
 # Masks are fused from the views of +experiment=best. Any of these four asks for the paper's

@@ -73,8 +73,8 @@ def select_block(
 
 
 def load_predictor(
-    backbone: str | Backbone = "vit_b",
-    repeat: int | str | Sequence[Extra] | None = "paper",
+    backbone: str | Backbone | None = None,
+    repeat: int | str | Sequence[Extra] | None = "auto",
     *,
     fast: bool = False,
     tighten: bool | None = None,
@@ -85,28 +85,44 @@ def load_predictor(
     precision: str = "auto",
     cache_dir: PathLike | None = None,
 ) -> "Predictor":
-    """A stand-in for segment-anything's `SamPredictor`.
+    """Load the model of `segment`, which is also a stand-in for segment-anything's `SamPredictor`.
 
-    `repeat` is a block, several, or None for plain SAM. It is the paper's block unless given; an
-    adapter brings its own repeat and input size. In `segment` it fuses three views of each box,
-    or two if `fast`; `image_size` or `adapter` asks for the paper's single pass instead.
-    `precision` is fp32, fp16 or bf16; auto is the fastest that the device has.
+    Args:
+        backbone: A name or a Backbone. The default is SAM 2.1-tiny; but it is the paper's ViT-B if
+            `repeat`, `image_size`, `adapter` or `weights` is given.
+        repeat: A block, several, "paper", or None for no repeat. "auto" is an adapter's own repeat,
+            or else the paper's block if the backbone has one.
+        fast: `segment` fuses fewer views of each box.
+        tighten: Whether `segment` has the locator tighten each box and flag empty ones. The
+            default is to do so for SAM 2.1's fused views.
+        image_size: The encoder's input. If it is given, `segment` makes the paper's single pass.
+        adapter: An adapter.safetensors. It asks for the single pass too, at its own input size.
+        weights: A file to use in place of the backbone's download.
+        device: auto, cpu, gpu, mps, cuda, or one card such as cuda:1.
+        precision: fp32, fp16 or bf16. auto is the fastest that the device has.
+        cache_dir: The store's folder.
     """
     from rbsam.outline.predictor import Predictor
 
     if fast and (image_size or adapter):
         raise UserError("fast=True sets its own input; leave out image_size and adapter.")
-    backbone = as_backbone(backbone, weights)
-    context = _measuring_context(backbone, device, cache_dir)
+    repeat_name = repeat if isinstance(repeat, str) else None
+    if backbone is None:
+        is_default = repeat_name == "auto" and not (image_size or adapter or weights)
+        backbone = "sam2_tiny" if is_default else "vit_b"
+    context = _measuring_context(as_backbone(backbone, weights), device, cache_dir)
     trained = open_adapter(user_path(adapter), context.checkpoint) if adapter else None
-    if trained and isinstance(repeat, str) and repeat == "paper":
+    if trained and repeat_name in ("auto", "paper"):
         repeat = trained.provenance.repeat
+    elif repeat_name == "auto":
+        repeat = context.checkpoint.backbone.block
     blocks = context.checkpoint.backbone.as_repeat(repeat)
     predictor = Predictor.load(
         context.checkpoint, blocks, image_size, trained, str(device), precision
     )
     if not (image_size or trained):
-        predictor.views = as_views(_experiment("fast" if fast else "best")["views"])
+        views_for = _experiment("fast" if fast else "best")["views_for"]
+        predictor.views = as_views(views_for.get(context.checkpoint.name, views_for["other"]))
     predictor.tighten = tightens(tighten, context.checkpoint.backbone, predictor.views)
     return predictor
 

@@ -21,7 +21,7 @@ from rbsam.measure.adapters import held_out
 from rbsam.measure.comparison import Comparison
 from rbsam.measure.labelled import LabelledImage, read_labelled
 from rbsam.measure.measurement import MeasuringContext
-from rbsam.outline.views import as_views, tightens
+from rbsam.outline.views import as_views
 from rbsam.parts import build
 from rbsam.report import evaluation_results as results
 from rbsam.report.studies.accuracy import cautions
@@ -76,7 +76,7 @@ def score(
     cfg = run.cfg
     prompt, views = build(cfg.prompt), as_views(cfg.get("views"))
     others = _prompts_of_multirun(run, prompt)
-    tighten = tightens(cfg.get("tighten"), context.checkpoint.backbone, views)
+    tighten = cfg.get("tighten")
     models = Comparison(
         context, images, repeats, [prompt], image_size, adapter, others, views, tighten
     )

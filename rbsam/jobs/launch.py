@@ -18,7 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rbsam.errors import WORKER_DIED, TrialFinished, UserError, exit_with
 from rbsam.jobs import configs, multirun, overrides, segment_resume
 from rbsam.jobs.run import closing_lines, open_run, sweep_folder
-from rbsam.jobs.settings import OUTLINING_JOBS, check_settings
+from rbsam.jobs.settings import check_settings
 
 # Hydra's complaints about a setting that lacks a + in front, and about one that has it in excess.
 LACKS_PLUS = re.compile(r"Could not override '([^']+)'")
@@ -30,7 +30,7 @@ def launch(job: str, arguments: Sequence[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         print(configs.help_text(job))
         return
-    if job in OUTLINING_JOBS:
+    if job in overrides.OUTLINING_JOBS:
         arguments = [*arguments, *segment_resume.folder_settings(arguments)]
     configs.register_configs()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print a traceback and exit

@@ -23,6 +23,11 @@ TEXT_KEYS = {
     *("logger.project", "logger.entity", "logger.group", "logger.study"),
 }
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
+OUTLINING_JOBS = ("segment", "detect")
+# Their settings that ask for the paper's single pass, in place of fused views.
+SINGLE_PASS = ("image_size", "margin", "rule", "adapter")
+# With any of these, the model starts from the paper's ViT-B and block, and not from the default.
+MODEL_SETTINGS = ("backbone", "repeat", "views", *SINGLE_PASS)
 
 MULTIRUN_FLAGS = {"-m", "--multirun"}
 SHOWING_FLAGS = {"-c", "--cfg", "-i", "--info"}
@@ -60,7 +65,20 @@ def prepare(job: str, arguments: Sequence[str]) -> list[str]:
         settings.append(f"+experiment=[{','.join(added['experiment'])}]")
     if "fast" in added["experiment"]:  # its own precision is what auto means for it
         settings = [setting for setting in settings if setting != "precision=auto"]
+    has_own_config = "name" in sources or (sources and added["experiment"])  # it may name a model
+    if job in OUTLINING_JOBS and not has_own_config:
+        settings = [*_papers_model(settings), *settings]
     return [_prepare_setting(setting, is_multirun) for setting in settings] + flags
+
+
+def _papers_model(settings: Sequence[str]) -> list[str]:
+    """What to add to settings that say something of the model, so that the rest is the paper's."""
+    groups = {key_of(setting).partition(".")[0] for setting in settings if "=null" not in setting}
+    if "resume" in groups or groups.isdisjoint(MODEL_SETTINGS):
+        return []
+    keys = set(map(key_of, settings))
+    backbone = [] if "backbone" in keys else ["backbone=vit_b"]
+    return backbone if keys & {"repeat", "repeat.blocks"} else [*backbone, "repeat=paper"]
 
 
 def _split(arguments: Sequence[str]) -> tuple[list[str], list[str], dict[str, str]]:

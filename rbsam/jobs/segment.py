@@ -14,11 +14,11 @@ from rbsam.data.boxes.files import inline_box, parse_boxes_crs
 from rbsam.data.files import user_path
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
+from rbsam.jobs.overrides import SINGLE_PASS
 from rbsam.jobs.parts import as_path, measuring_context, named_repeats, provenance
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.segment_resume import saying_how_to_go_on, stopped_run
 from rbsam.jobs.select import choose_repeat
-from rbsam.jobs.settings import SINGLE_PASS
 from rbsam.measure.identity import identify
 from rbsam.measure.measurement import MeasuringContext
 from rbsam.outline.locator_constants import locator_digest
@@ -68,7 +68,8 @@ def run_or_resume(run: Run, work: Callable[[Run, bool], Result]) -> Result:
             run.say("This run is complete already, and is left as it is.")
             run.fail_if(record["failures"], has_results=True)
             return {key: record[key] for key in ("model", "targets", "empty")}
-    if len(named_repeats(run.cfg) or []) > 1:
+    # The paper's repeat needs no check, which would only print its warning twice.
+    if run.cfg.repeat.name != "paper" and len(named_repeats(run.cfg) or []) > 1:
         raise UserError("repeat=all names several models; segment takes one, such as repeat=b1.")
     return work(run, resumes)
 

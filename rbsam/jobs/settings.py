@@ -10,7 +10,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rbsam.errors import UserError
 from rbsam.jobs.names import check_names
-from rbsam.jobs.overrides import key_of
+from rbsam.jobs.overrides import OUTLINING_JOBS, SINGLE_PASS, key_of
 from rbsam.measure.measurement import PRECISIONS
 from rbsam.tables import RULES
 
@@ -162,9 +162,6 @@ SETTINGS = {
     ),
 }
 
-OUTLINING_JOBS = ("segment", "detect")
-# Settings of `segment` that ask for the paper's single pass, in place of fused views.
-SINGLE_PASS = ("image_size", "margin", "rule", "adapter")
 # The constant that each of these score rules ignores.
 IGNORED_CONSTANT = {"NoDriftScore": "score.nu", "MedianScore": "score.lam"}
 

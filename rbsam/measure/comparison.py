@@ -36,7 +36,7 @@ class Comparison:
         adapter: Adapter | None = None,
         also_decode: Sequence[PromptRule] = (),
         views: Views = (),
-        tighten: bool = False,
+        tighten: bool | None = None,
     ) -> None:
         frozen = list(dict.fromkeys([SAM, *repeats]))
         self.parts = [

@@ -15,7 +15,7 @@ from rbsam.measure.measurement import Measurement, MeasuringContext
 from rbsam.measure.tasks import CountsTask, counts_row, prompt_for
 from rbsam.outline.fusion_constants import CLICKS, fusion_key
 from rbsam.outline.locator_constants import locator_digest
-from rbsam.outline.views import Views
+from rbsam.outline.views import Views, tightens
 from rbsam.store import digest
 from rbsam.tables import RULES, Counts
 
@@ -140,7 +140,7 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
 class MeasureFused(MeasureCounts):
     """The same table for masks fused from `views`. There is one mask, which both rules score.
 
-    The locator finds the target of a prompt without a box. With `tighten`, it tightens boxes too.
+    The locator finds the target of a prompt without a box. `tighten` is as in `segment`.
     """
 
     def __init__(
@@ -150,15 +150,16 @@ class MeasureFused(MeasureCounts):
         repeats: Sequence[Repeat],
         prompts: Sequence[PromptRule],
         views: Views,
-        tighten: bool = False,
+        tighten: bool | None = None,
     ) -> None:
         super().__init__(context, images, repeats, prompts)
-        self.views, self.tighten = views, tighten
+        self.views, self.tighten = views, tightens(tighten, context.checkpoint.backbone, views)
         self.decoded = tuple(prompts)  # no others: each box needs encodings of its own
         self.models = tuple(f"{model}_fused" for model in self.models)
         given = [prompt_for(*target, rule) for target in self.targets for rule in prompts]
         has_points = any(prompt.include or prompt.exclude for prompt in given)
-        self._locator_key = (tighten, locator_digest(), CLICKS) if tighten or has_points else ()
+        has_locator = self.tighten or has_points
+        self._locator_key = (self.tighten, locator_digest(), CLICKS) if has_locator else ()
 
     def module(self, precision: str) -> "FrozenModule":
         from rbsam.measure.counts_module import FusedModule

@@ -21,8 +21,10 @@ from rbsam.tables import RULES
 class Encoding(Protocol):
     """What `Predictor.encode` returns."""
 
-    def outline(self, prompt: Prompt) -> tuple[np.ndarray, float]:
+    def outline(self, prompt: Prompt, hint: np.ndarray | float = 0) -> tuple[np.ndarray, float]:
         """Outline what a prompt points at. It needs a box, which may be another each time.
+
+        `hint` is logits on the vote's grid over that box, which fused views add to their own.
 
         Returns:
             The (H, W) bool mask, and the model's score for it. The score is NaN if any of the
@@ -40,7 +42,7 @@ class SinglePass:
     rule: str
 
     @torch.inference_mode()
-    def outline(self, prompt: Prompt) -> tuple[np.ndarray, float]:
+    def outline(self, prompt: Prompt, hint: np.ndarray | float = 0) -> tuple[np.ndarray, float]:
         """See `Encoding.outline`."""
         decoded = self.model.decode(self.embedding, as_batch([prompt]), self.shape)
         if not (decoded.logits.isfinite().all() and decoded.quality.isfinite().all()):

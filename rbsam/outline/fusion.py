@@ -80,11 +80,11 @@ class FusedViews:
         self.encoded = [self._encode(view, corners) for view in views if has_pixels]
 
     @torch.inference_mode()
-    def outline(self, prompt: Prompt) -> tuple[np.ndarray, float]:
+    def outline(self, prompt: Prompt, hint: np.ndarray | float = 0) -> tuple[np.ndarray, float]:
         """Outline what a prompt's box holds, by a vote among the masks of the views that show it.
 
         The views are encoded again only if none of them shows the box. To outline a shadow, give
-        a box around it and an include point on it.
+        a box around it and an include point on it. `hint` is logits (G, G) to add to the vote's.
 
         Returns:
             The mask (H, W), which lies inside the box, and the model's mean score for the masks
@@ -108,8 +108,9 @@ class FusedViews:
         shadow = cast_shadow(scene)
         shadow &= ~ndimage.binary_propagation(shadow & (clicks > 0), mask=shadow)
         fused, weights = vote(logits, shadow, salience(scene), clicks)
+        fused = obey(fused + hint, clicks)
         box_size = (right - left, bottom - top)
-        restored = Image.fromarray(obey(fused, clicks)).resize(box_size, Image.Resampling.BILINEAR)
+        restored = Image.fromarray(fused).resize(box_size, Image.Resampling.BILINEAR)
         mask[top:bottom, left:right] = np.asarray(restored) > 0
         return mask, float(weights @ quality)
 

@@ -14,19 +14,21 @@ HEAD_FILE = Path(__file__).with_name("locator.safetensors")
 class LocatorConstants:
     """Every number on which a located box depends. They were chosen on val pictures."""
 
-    min_presence: float = 0.3  # with less, the prompt is on nothing
+    min_presence: float = 0.15  # with less, the prompt is on nothing
     least_side: float = 8  # pixels: a smaller box gets the window of one this large
-    slack: float = 0.12  # of a found box's sides: the room around it in which its target may lie
+    slack: float = 0.15  # of a found box's sides: the room around it in which its target may lie
 
     box_zoom: float = 1.5  # a box's window is this many times as long
-    least_move: float = 0.04  # of the box's width or height: a side moves more, or not at all
-    look_again_below: float = 0.4  # a box that kept less of its area is tightened once more
+    clearly_loose: float = 4.5  # a box is tightened from this looseness on
+    least_move: float = 0.03  # of the box's width or height: a side moves more, or not at all
+    hint_weight: float = 0.3  # of the locator's rough mask, beside SAM's vote
+    hint_ramp: tuple[float, float] = (2, 4)  # the looseness at which that weight starts and is full
 
     search_sides: tuple[int, ...] = (1024, 340, 110, 3000)  # pixels: windows on a point, in turn
     sure_presence: float = 0.8  # with more, no further one of them is tried
     point_zoom: float = 1.9  # the window on a point's rough box is this many times as long
     closer_looks: int = 3  # such windows, at most
-    still_growing: float = 1.4  # another follows if the box's area grew by this factor
+    similar_width: float = 0.5  # a part of the last window that is this wide shows nothing new
 
 
 CONSTANTS = LocatorConstants()

@@ -12,11 +12,13 @@ from rbsam.data.boxes.annotation import NO_POINTS
 from rbsam.data.prompts import Prompt
 from rbsam.data.source import ArraySource, Source
 from rbsam.outline import window as windows
+from rbsam.outline.fusion_constants import CONSTANTS as FUSION
 from rbsam.outline.locator_constants import CONSTANTS
 from rbsam.outline.window import EDGES_TO_INDICES, Outline, box_around, grown, within
 
 if TYPE_CHECKING:
     from rbsam.outline.encoding import Encoding
+    from rbsam.outline.locator import Located
     from rbsam.outline.predictor import Predictor
 
 
@@ -33,6 +35,7 @@ class Sketch:
     Attributes:
         box: (4,) The box that holds the outline: the one given, or one around what was found.
         focus: (4,) The tight box within it, with which SAM is prompted.
+        located: The locator's answer, if it was asked.
         window, view: The part of the input that the model is given, and its (h, w) uint8 pixels.
         encoding: The embeddings of `view`, once there is an outline. To outline something else
             in the view, such as the target's shadow, call `encoding.outline(prompt)` with what
@@ -50,14 +53,14 @@ class Sketch:
         self.margin = windows.margin_for(predictor.views) if margin is None else margin
         self.whole_input = np.array([0.0, 0.0, *source.shape[::-1]])
         self.box = self.focus = place
-        self.is_on_target = True
+        self.located: Located | None = None
         if len(place) == 2:
-            located = predictor.locator.find(source, place)
-            self.box = within(grown(located.box, CONSTANTS.slack), self.whole_input).round()
-            self.focus, self.is_on_target = located.box, located.is_target
+            self.located = predictor.locator.find(source, place)
+            self.focus = self.located.box
+            self.box = within(grown(self.focus, CONSTANTS.slack), self.whole_input).round()
         elif predictor.tighten:
-            located = predictor.locator.tighten(source, place)
-            self.focus, self.is_on_target = located.box, located.is_target
+            self.located = predictor.locator.tighten(source, place)
+            self.focus = self.located.box
         self._read_around(self.box)
 
     def outline(self, include: np.ndarray = NO_POINTS, exclude: np.ndarray = NO_POINTS) -> Outline:
@@ -76,14 +79,15 @@ class Sketch:
         if not np.array_equal(box, within(box, np.array([left, top, left + width, top + height]))):
             self._read_around(box)
         prompt = self.prompt_in_view(focus, include, exclude)
+        hint = self.located.hint_over(focus, FUSION.grid_side) if self.located else 0
 
         def outliner(view: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, float]:
             if self.encoding is None:
                 self.encoding = self.predictor.encode(view, np.array(prompt.box))
-            return self.encoding.outline(prompt)
+            return self.encoding.outline(prompt, hint)
 
         outline = windows.outline_in_view(box, self.source.shape, self.window, self.view, outliner)
-        return replace(outline, is_on_target=self.is_on_target)
+        return replace(outline, is_on_target=self.located is None or self.located.is_target)
 
     def prompt_in_view(
         self, box: np.ndarray, include: np.ndarray = NO_POINTS, exclude: np.ndarray = NO_POINTS

@@ -18,7 +18,7 @@ from rbsam.outline.locator_head import EDGE_BINS, LocatorHead, shrink
 from rbsam.training import locator_windows as windows
 from rbsam.training.locator_windows import Example
 
-STEPS, BATCH_SIZE, LEARNING_RATE = 2000, 24, 4e-3
+STEPS, BATCH_SIZE, LEARNING_RATE = 1250, 24, 4e-3
 
 
 class Prompted(Dataset[tuple[Any, ...]]):

@@ -112,7 +112,7 @@ def test_evaluate_scores_the_masks_that_segment_draws(rbsam, tiny, tmp_path, tin
 
 def test_the_real_model_outlines_a_simulated_wreck(shared):
     grey, truth = simulate_tile(3, 0, 0, 0)
-    [outline] = api.segment(grey, tight_box(truth))
+    [outline] = api.segment(grey, tight_box(truth), api.load_predictor("vit_b"))
     assert iou(outline.mask, truth) > 0.8
 
 

@@ -135,7 +135,13 @@ def test_blocks_that_change_their_shape_are_not_repeated():
 
 def test_segment_fuses_views_and_says_that_nothing_is_repeated(rbsam, settings, tmp_path, capfd):
     Image.fromarray(GREY).save(tmp_path / "wreck.png")
-    folder = rbsam("segment", *settings, f"input={tmp_path / 'wreck.png'}", "box=[20,10,100,70]")
+    folder = rbsam(
+        "segment",
+        *settings,
+        f"input={tmp_path / 'wreck.png'}",
+        "box=[20,10,100,70]",
+        "tighten=false",
+    )
     result = json.loads((folder / "segment.json").read_text())
     assert (result["model"], result["fused"], result["targets"]) == ("sam", True, 1)
     assert "".join(capfd.readouterr()).count("none is repeated") == 1

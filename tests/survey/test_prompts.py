@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import hydra
 import numpy as np
 import pytest
 from affine import Affine
@@ -21,6 +22,10 @@ import rbsam
 from rbsam.backbones.loading import load_model
 from rbsam.data.prompts import tight_box
 from rbsam.data.simulate import simulate_tile
+from rbsam.jobs.configs import CONF
+from rbsam.jobs.overrides import prepare
+from rbsam.measure.counts import MeasureFused
+from rbsam.outline import locator_constants
 from rbsam.outline.predictor import Predictor
 from rbsam.outline.views import View
 
@@ -64,7 +69,7 @@ def test_a_point_on_nothing_is_flagged():
 def test_a_tightened_box_prompts_the_model_and_the_users_box_stays_in_the_row():
     predictor = model(filled)
     predictor.tighten = True
-    predictor.locator.tighten = lambda *_: SimpleNamespace(box=np.array(WRECK), is_target=True)
+    predictor.locator.tighten = lambda source, box: predictor.locator.find(source, box[:2])
     [target] = rbsam.segment(seabed(), BOX, predictor)
     assert (target.in_pixels.bounds, target.box.tolist(), target.flags) == (WRECK, list(BOX), ())
 
@@ -117,3 +122,34 @@ def test_the_default_outlines_a_wreck_from_a_loose_box_or_a_point_and_flags_seab
         assert iou(target.mask, truth) > 0.75 and target.flags == ()
     [nothing] = rbsam.segment(simulate_tile(3, 0, 0, 0, wreck=False)[0], loose, default)
     assert "no_target" in nothing.flags
+
+
+@pytest.mark.parametrize(
+    ("settings", "backbone", "repeat", "views"),
+    [
+        ([], "sam2_tiny", "none", 2),
+        (["+experiment=fast"], "sam2_tiny", "none", 1),
+        (["backbone=vit_b"], "vit_b", "paper", 3),
+        (["repeat=selected", "+experiment=fast"], "vit_b", "selected", 2),
+        (["backbone.weights=sam.pth"], "vit_b", "paper", 3),
+        (["image_size=512"], "vit_b", "paper", 3),
+        (["views=[{size:448,margin:1}]"], "vit_b", "paper", 1),
+    ],
+)
+def test_a_setting_of_the_model_starts_from_the_papers(settings, backbone, repeat, views):
+    for job in ("segment", "detect"):
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            cfg = hydra.compose(job, prepare(job, settings))
+        assert (cfg.backbone.name, cfg.repeat.name, len(cfg.views)) == (backbone, repeat, views)
+
+
+def test_evaluate_keys_its_rows_by_the_locator(context, monkeypatch):
+    def entry(tighten):
+        image = SimpleNamespace(pixels=SimpleNamespace(digest="0"))
+        return MeasureFused(context, [], [()], [], (View(32, 1),), tighten)._entry(
+            image, (), "fp32"
+        )
+
+    plain, tightened = entry(False), entry(True)
+    monkeypatch.setattr(locator_constants, "VERSION", 0)
+    assert entry(False) == plain and len({plain, tightened, entry(True)}) == 3
