@@ -1,6 +1,6 @@
 # Find the wrecks on pictures, GeoTIFFs and XTF lines, and outline them as `segment` does:
 #   rbsam detect input=day1
-#   rbsam detect input=mosaic.tif min_size=10 min_score=0.3
+#   rbsam detect input=mosaic.tif min_size=10 min_score=0.5
 #   rbsam detect resume=outputs/detect/RUN
 # It takes all of segment's settings, but for those that give boxes or points.
 defaults:

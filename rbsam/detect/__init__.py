@@ -4,4 +4,4 @@ The attribute `rbsam.detect` is the function of that name, so reach this package
 `from rbsam.detect.search import ...`.
 """
 
-MIN_SCORE = 0.5  # finds that score less are left out by default
+MIN_SCORE = 0.7  # finds that score less are left out by default

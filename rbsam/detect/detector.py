@@ -20,7 +20,7 @@ from rbsam.errors import UserError
 PathLike = str | os.PathLike[str]
 
 BATCH = 8  # windows in one pass
-LOWEST_SCORE = 0.05  # nothing that scores less is ever reported
+LOWEST_SCORE = 0.05  # a cell that scores less gives no box
 HEAD_FILE = "detector.safetensors"  # in a run folder of train_detector
 
 

@@ -2,7 +2,7 @@
 
 The first look goes through windows of a few sizes that cover the input. The second looks again at
 each candidate, through a window that is centred on it and about twice its size. So a wreck gets
-the same box and score whatever its size, and wherever the edges of the first windows fell.
+much the same box whatever its size, and wherever the edges of the first windows fell.
 """
 
 import math
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rbsam.data.boxes.annotation import rectangle
 from rbsam.data.source import Shape, Source, Window
 from rbsam.detect.boxes import Finds, area, iou, join, shared_area
 from rbsam.detect.windows import MAX_ASPECT, SIDE, into_window, window_around
@@ -18,17 +19,17 @@ from rbsam.detect.windows import MAX_ASPECT, SIDE, into_window, window_around
 if TYPE_CHECKING:
     from rbsam.detect.detector import Detector
 
-SEARCH_VERSION = 1  # raise it with any change to the results, so that stored finds are not reused
+SEARCH_VERSION = 2  # raise it with any change to the results, so that stored finds are not reused
 SPAN = 9  # a window's side, in lengths of the smallest wreck that is found in it
 SIZE_STEP = 3.0  # at most, from one size of window to the next
 OVERLAP = 0.14  # at least, of a window's side
-CANDIDATE_SCORE = 0.2  # a box of the first look that scores less gets no second
+CANDIDATE_SCORE = 0.3  # a box of the first look that scores less gets no second
 ZOOM = 1.9  # the side of the second look's window, in sides of the box
 MOST_LOOKS = 4  # at one candidate, while its box keeps changing
 GROWTH = 0.7  # of its size: how far a box that its window cuts is guessed to go on
 SETTLED = 0.6  # a box whose IoU with the one before is higher has stopped changing
+WATER_POWER = 3  # lowers a score in the water column, where only a clear wreck should stay
 INSIDE = 0.6  # a box that has more of its area in another shows the same wreck
-WHOLE_SHARE = 0.8  # of a part's score: a box around that part which reaches it takes its place
 
 
 def covering_windows(shape: Shape, stretch: float, smallest: float, largest: float) -> list[Window]:
@@ -70,11 +71,15 @@ def search(
     candidates = join(detector.look(source, windows))
     candidates = candidates.take(candidates.scores >= CANDIDATE_SCORE)
     finds, seen = [], np.empty((0, 4))
-    for box in candidates.boxes:
+    for box, first_score in zip(*candidates):
         if (iou(box, seen) > 0.5).any():
             continue
         found = look_again(detector, source, box, stretch)
-        finds.append(found)
+        # Seen close, many a boulder looks like a wreck, so both looks have their say.
+        scores = np.sqrt(first_score * found.scores)
+        if any("water_column" in source.doubts(rectangle(edges)) for edges in found.boxes):
+            scores = scores**WATER_POWER
+        finds.append(Finds(found.boxes, scores))
         seen = np.vstack([seen, box, found.boxes])
     return join(finds)
 
@@ -109,18 +114,11 @@ def _cut_sides(box: np.ndarray, window: Window, source: Source) -> np.ndarray:
 
 
 def merge(parts: list[Finds]) -> Finds:
-    """One find for each wreck, best first, from lists that may hold it or its parts many times."""
+    """The best find on each wreck, from lists that may hold it or its parts many times."""
     finds = join(parts)
-    boxes, scores = finds.boxes.copy(), finds.scores
-    is_open, kept = np.ones(len(scores), bool), []
-    for index in range(len(scores)):
-        if not is_open[index]:
-            continue
-        box = boxes[index]
-        holds_it = is_open & (shared_area(box, boxes) > INSIDE * area(box))
-        wholes = holds_it & (scores >= WHOLE_SHARE * scores[index]) & (iou(box, boxes) < 0.5)
-        if wholes.any():
-            boxes[index] = box = boxes[wholes.argmax()]
-        is_open &= shared_area(box, boxes) <= INSIDE * np.minimum(area(box), area(boxes))
-        kept.append(index)
-    return Finds(boxes, scores).take(kept)
+    areas, is_open, kept = area(finds.boxes), np.ones(len(finds.scores), bool), []
+    for index, box in enumerate(finds.boxes):
+        if is_open[index]:
+            kept.append(index)
+            is_open &= shared_area(box, finds.boxes) <= INSIDE * np.minimum(areas[index], areas)
+    return finds.take(kept)

@@ -41,7 +41,7 @@ def eager_head(tmp_path):
     """A random head that sees wrecks everywhere."""
     torch.manual_seed(0)
     head = Head(TINY, width=8)
-    head.predict.bias.data = torch.tensor([1.0, -0.5, -0.5, -0.5, -0.5])
+    head.predict.bias.data = torch.tensor([2.0, -0.5, -0.5, -0.5, -0.5])
     write_head(tmp_path / "eager.safetensors", head, {})
     return tmp_path / "eager.safetensors"
 

@@ -109,10 +109,9 @@ def test_the_scale_of_a_line_and_of_a_picture(tmp_path):
     assert pixel_metres(picture) == pytest.approx((0.03, 0.12))
 
 
-def test_a_whole_wreck_takes_the_place_of_its_parts_unless_it_is_doubtful():
-    parts = finds([0, 0, 40, 20, 0.9], [60, 0, 100, 20, 0.85])
-    assert merge([parts, finds([0, 0, 100, 20, 0.8])]).boxes.tolist() == [[0, 0, 100, 20]]
-    assert merge([parts, finds([0, 0, 100, 20, 0.3])]).boxes.tolist() == parts.boxes.tolist()
+def test_a_wreck_absorbs_its_parts_but_not_its_neighbour():
+    others = finds([0, 0, 40, 20, 0.8], [60, 0, 100, 20, 0.7], [90, 10, 190, 30, 0.6])
+    assert merge([others, finds([0, 0, 100, 20, 0.9])]).scores.tolist() == [0.9, 0.6]
 
 
 def test_ap50_counts_a_second_find_on_a_wreck_as_false():
