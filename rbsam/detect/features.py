@@ -82,11 +82,12 @@ class Extractor(nn.Module):
         logging.set_verbosity_error()  # it would list the blocks that are left out
         complaint = f"{weights} does not hold the weights of {features.repo}."
         try:
-            model, loaded = Dinov2Model.from_pretrained(
+            result: Any = Dinov2Model.from_pretrained(
                 None, config=config, state_dict=load_file(weights), output_loading_info=True
             )
         except (RuntimeError, SafetensorError) as error:
             raise UserError(complaint) from error
+        model, loaded = result
         if loaded["missing_keys"]:
             raise UserError(complaint)
         self.model, self.blocks = accelerate(model.float()), features.blocks

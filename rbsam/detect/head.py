@@ -73,7 +73,8 @@ def decode(logits: Tensor, boxes: Tensor, min_score: float) -> Finds:
     """
     cells = Finds(boxes.clamp(0, 1).cpu().double().numpy(), logits.sigmoid().cpu().double().numpy())
     cells = cells.take(cells.scores >= min_score)
-    found, scores = [], []
+    found: list[np.ndarray] = []
+    scores = []
     while len(cells.scores) and len(found) < MOST_FINDS:
         best = cells.scores.argmax()
         agrees = iou(cells.boxes[best], cells.boxes) > SAME_BOX

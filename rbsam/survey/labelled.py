@@ -46,11 +46,11 @@ def read_parts(
     folders = [] if boxes else sorted(path for path in root.iterdir() if _part(path.name))
     labels = {folder: _labels_in(folder) for folder in folders if folder.is_dir()}
     if not (labels and all(labels.values())):
-        labels = {root: boxes or _labels_in(root) or root}
+        labels = {root: boxes or _labels_in(root)}
     parts: Parts = {}
     for folder, path in labels.items():
         files = InputFiles(folder, options)
-        _add(parts, root, files, make_plan(files, read_boxes(path), min_score=0))
+        _add(parts, root, files, make_plan(files, read_boxes(path or folder), min_score=0))
     if empty:
         _add(parts, empty, InputFiles(empty, options), Plan())
     return parts

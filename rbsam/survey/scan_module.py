@@ -23,8 +23,8 @@ class ScanModule(LightningModule):
         self.steps = scan.steps(self.load(device=str(self.device)), share)
         return DataLoader(range(scan.section_count)[share])  # type: ignore[arg-type]
 
-    def predict_step(self, _: Any) -> None:
-        next(self.steps)
+    def predict_step(self, _: Any) -> int:
+        return next(self.steps).done
 
 
 def fill_store(

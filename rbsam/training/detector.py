@@ -91,7 +91,8 @@ class WreckDetector(LightningModule):
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         features, wrecks = batch
         kept = F.dropout(torch.ones_like(features[:, :1, :1], dtype=torch.float), self.dropout)
-        terms = detection_loss(*self.head(features.float().mul_(kept)), wrecks)
+        logits, boxes = self.head(features.float().mul_(kept))
+        terms = detection_loss(logits, boxes, wrecks)
         loss = terms["score"] + terms["box"]
         if not loss.isfinite():
             raise UserError(f"The loss is not finite in epoch {self.current_epoch + 1}. Lower lr.")
