@@ -1,11 +1,13 @@
 """Points, clicks and tightening, with stand-ins; then the shipped locator on simulated sonar."""
 
+import json
 from types import SimpleNamespace
 
 import hydra
 import numpy as np
 import pytest
 from affine import Affine
+from safetensors.torch import load_file
 from survey.samples import (
     BOX,
     UTM,
@@ -28,6 +30,8 @@ from rbsam.measure.counts import MeasureFused
 from rbsam.outline import locator_constants
 from rbsam.outline.predictor import Predictor
 from rbsam.outline.views import View
+from rbsam.training.locator import Prompted, fit
+from rbsam.training.locator_windows import draw_example, with_boulder
 
 WRECK = (180, 140, 220, 160)
 
@@ -153,3 +157,24 @@ def test_evaluate_keys_its_rows_by_the_locator(context, monkeypatch):
     plain, tightened = entry(False), entry(True)
     monkeypatch.setattr(locator_constants, "VERSION", 0)
     assert entry(False) == plain and len({plain, tightened, entry(True)}) == 3
+
+
+def test_evaluate_scores_fused_masks_from_a_click(shared, rbsam, tiny):
+    demo = ["data.sites=1", "data.lines=1", "data.tiles=1", "data.tile_size=128"]
+    settings = ["image_size=32", "repeat=none", "views=[{size:32,margin:1}]", "prompt=point"]
+    folder = rbsam("evaluate", *tiny, *demo, *settings)
+    models = json.loads((folder / "metrics.json").read_text())["models"]
+    assert models["sam_fused"]["best"]["pooled"] > 0
+
+
+def test_training_keeps_masks_in_their_boxes_and_saves_what_the_locator_loads(tmp_path):
+    rng = np.random.default_rng(0)
+    examples = [draw_example(with_boulder(seabed() // 3, rng), rng, (2, 3)) for _ in range(24)]
+    for example in examples:  # whichever way it was turned, the mask lies in its box
+        found = np.array(tight_box(example.mask > 0.3)) / 32
+        assert found == pytest.approx(example.boxes[0].clip(0, 1), abs=0.1)
+    prompted = Prompted(examples, np.zeros((24, 16, 16, 8), np.float16))
+    fit(prompted, tmp_path / "head.safetensors", 2, accelerator="cpu", enable_progress_bar=False)
+    tensors = load_file(tmp_path / "head.safetensors")
+    assert tensors.keys() == load_file(locator_constants.HEAD_FILE).keys()
+    assert all(tensor.isfinite().all() for tensor in tensors.values())
