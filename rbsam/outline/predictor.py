@@ -202,7 +202,7 @@ class Predictor(SamPredictor):
 
     def outline(self, grey: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
         """`encode` a picture, and return the mask (H, W) and the score for the box as it is."""
-        return self.encode(grey, box).outline(Prompt(box))
+        return self.encode(grey, box).outline(Prompt(tuple(np.ravel(box))))
 
     def _encode(self, resized: Tensor) -> Embedding:
         images = self.model.inputs([resized], self.image_size)

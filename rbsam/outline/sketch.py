@@ -54,6 +54,7 @@ class Sketch:
         self.whole_input = np.array([0.0, 0.0, *source.shape[::-1]])
         self.box = self.focus = place
         self.located: Located | None = None
+        self.encoding: Encoding | None = None
         if len(place) == 2:
             self.located = predictor.locator.find(source, place)
             self.focus = self.located.box
@@ -101,7 +102,7 @@ class Sketch:
 
     def _read_around(self, box: np.ndarray) -> None:
         self.window, self.view = windows.view_around(self.source, box, self.margin)
-        self.encoding: Encoding | None = None
+        self.encoding = None
 
 
 def outline_prompt(
