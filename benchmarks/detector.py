@@ -19,8 +19,8 @@ import rbsam
 from rbsam.data.csvfile import write_csv
 from rbsam.data.images import write_png
 from rbsam.data.source import Window
-from rbsam.detect.boxes import BoxedSource
-from rbsam.detect.windows import window_at
+from rbsam.detection.boxes import BoxedSource
+from rbsam.detection.windows import window_at
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.labelled import read_parts
 from rbsam.survey.scan import SurveyScan

@@ -24,7 +24,7 @@ from rbsam.data.images import read_grey
 from rbsam.data.masks import read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.data.source import ArraySource
-from rbsam.detect.boxes import iou
+from rbsam.detection.boxes import iou
 from rbsam.outline.window import EDGES_TO_INDICES, box_around, outline_box, within
 
 MODELS = {

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from rbsam.detect.features import Extractor
+from rbsam.detection.features import Extractor
 from rbsam.outline.locator import FEATURES
 from rbsam.survey.input_files import input_options
 from rbsam.survey.labelled import read_parts

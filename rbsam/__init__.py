@@ -12,7 +12,7 @@ from rbsam.errors import UserError
 from rbsam.gtee.score import Score
 
 if TYPE_CHECKING:
-    from rbsam.detect.detector import load_detector
+    from rbsam.detection.detector import load_detector
     from rbsam.survey.contacts import Contact
     from rbsam.survey.mosaic.build import mosaic
     from rbsam.survey.survey import IncompleteError, Survey
@@ -46,7 +46,7 @@ _LAZY = {
     "Survey": "rbsam.survey.survey",
     "Target": "rbsam.survey.targets",
     "mosaic": "rbsam.survey.mosaic.build",
-    "load_detector": "rbsam.detect.detector",
+    "load_detector": "rbsam.detection.detector",
 }
 
 

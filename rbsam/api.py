@@ -18,7 +18,7 @@ from rbsam.backbones.repeats import Extra
 from rbsam.data.files import user_path
 from rbsam.data.grey import Reading, check_shape, to_grey
 from rbsam.data.samples import Sample
-from rbsam.detect import MIN_SCORE
+from rbsam.detection import MIN_SCORE
 from rbsam.errors import UserError
 from rbsam.gtee.score import Score
 from rbsam.gtee.selection import Selection
@@ -29,7 +29,7 @@ from rbsam.outline.views import as_views, tightens
 from rbsam.store import Store
 
 if TYPE_CHECKING:
-    from rbsam.detect.detector import Detector
+    from rbsam.detection.detector import Detector
     from rbsam.outline.predictor import Predictor
     from rbsam.survey.targets import Target
 
@@ -185,7 +185,7 @@ def detect(
     Raises:
         IncompleteError: A file or an outline failed. The error holds the other targets.
     """
-    from rbsam.detect.detector import load_detector
+    from rbsam.detection.detector import load_detector
     from rbsam.survey.results import merged
     from rbsam.survey.survey import IncompleteError, Survey
 

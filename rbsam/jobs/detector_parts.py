@@ -32,7 +32,7 @@ def run_scan(run: Run, scan: Scan, open_scan: Callable[[], Scan]) -> str:
 
     Further processes each call `open_scan`, which must pickle, for a scan like this one.
     """
-    from rbsam.detect.detector import load_detector  # torch loads once the inputs have passed
+    from rbsam.detection.detector import load_detector  # torch loads once the inputs have passed
 
     cfg = run.cfg
     load = partial(

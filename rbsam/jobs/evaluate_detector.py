@@ -7,8 +7,8 @@ import numpy as np
 from omegaconf import DictConfig, OmegaConf
 
 from rbsam.data.csvfile import write_csv
-from rbsam.detect.accuracy import Matches, match
-from rbsam.detect.boxes import BoxedSource
+from rbsam.detection.accuracy import Matches, match
+from rbsam.detection.boxes import BoxedSource
 from rbsam.errors import UserError
 from rbsam.jobs.detector_parts import labelled_parts, reading_options, run_scan
 from rbsam.jobs.run import Result, Run

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from rbsam.data.images import READER_VERSION
-from rbsam.detect.boxes import BoxedSource
+from rbsam.detection.boxes import BoxedSource
 from rbsam.jobs.detector_parts import labelled_parts
 from rbsam.jobs.parts import trainer_settings
 from rbsam.jobs.run import Result, Run
@@ -24,9 +24,9 @@ def run(run: Run) -> Result:
     run.say(f"Training on {_describe(train)}; validating on {_describe(val)}.")
 
     from rbsam.backbones.devices import choose_device  # torch loads once the data have passed
-    from rbsam.detect.detector import HEAD_FILE, find_head
-    from rbsam.detect.features import Features
-    from rbsam.detect.head import read_head, write_head
+    from rbsam.detection.detector import HEAD_FILE, find_head
+    from rbsam.detection.features import Features
+    from rbsam.detection.head import read_head, write_head
     from rbsam.training.detector_fit import fit_head
 
     start = find_head(cfg.start, "start") if cfg.start else None

@@ -13,8 +13,8 @@ from safetensors.torch import load_file
 from scipy import ndimage
 
 from rbsam.data.source import Source, Window
-from rbsam.detect.features import Extractor, Features, standardise
-from rbsam.detect.windows import into_window, out_of_window, read_square, window_at
+from rbsam.detection.features import Extractor, Features, standardise
+from rbsam.detection.windows import into_window, out_of_window, read_square, window_at
 from rbsam.outline.locator_constants import CONSTANTS, HEAD_FILE
 from rbsam.outline.locator_head import EDGE_BINS, LocatorHead, shrink
 from rbsam.outline.window import box_around, grown, within

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
 from rbsam.data.images import write_png
-from rbsam.detect.accuracy import Matches
-from rbsam.detect.boxes import BoxedSource
-from rbsam.detect.windows import into_window, window_around
+from rbsam.detection.accuracy import Matches
+from rbsam.detection.boxes import BoxedSource
+from rbsam.detection.windows import into_window, window_around
 from rbsam.report.figures import BLUE, ORANGE, STYLE
 from rbsam.writing import atomic_write
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rbsam.data.boxes.files import read_boxes
 from rbsam.data.files import PART, walk
-from rbsam.detect.boxes import BoxedSource
+from rbsam.detection.boxes import BoxedSource
 from rbsam.errors import UserError
 from rbsam.survey.input_files import InputFiles, relative_name
 from rbsam.survey.inputs import InputOptions

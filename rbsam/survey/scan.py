@@ -14,9 +14,9 @@ from rbsam.data.boxes.annotation import Annotation, rectangle
 from rbsam.data.geodesy import WGS84, reproject, to_metres
 from rbsam.data.images import READER_VERSION, sidecars
 from rbsam.data.source import Source, Window
-from rbsam.detect import MIN_SCORE
-from rbsam.detect.boxes import Finds
-from rbsam.detect.search import SEARCH_VERSION, covering_windows, merge, search
+from rbsam.detection import MIN_SCORE
+from rbsam.detection.boxes import Finds
+from rbsam.detection.search import SEARCH_VERSION, covering_windows, merge, search
 from rbsam.errors import UserError
 from rbsam.store import Store, digest, file_state
 from rbsam.survey.input_files import ARRAY, InputFiles, all_files
@@ -25,7 +25,7 @@ from rbsam.survey.placing import PlacedBox
 from rbsam.survey.plan import Plan
 
 if TYPE_CHECKING:
-    from rbsam.detect.detector import Detector
+    from rbsam.detection.detector import Detector
 
 MIN_METRES, MAX_METRES = 5.0, 400.0  # the lengths of the wrecks that are looked for
 FEWEST_PIXELS = 12  # a shorter wreck shows no shape

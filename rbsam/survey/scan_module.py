@@ -6,7 +6,7 @@ from typing import Any
 from lightning import LightningModule
 from torch.utils.data import DataLoader
 
-from rbsam.detect.detector import Detector
+from rbsam.detection.detector import Detector
 from rbsam.measure.trainer import make_trainer, user_errors
 from rbsam.survey.scan import Scan
 

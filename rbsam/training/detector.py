@@ -10,11 +10,11 @@ from lightning import LightningModule
 from torch import Tensor
 from torchvision.ops import generalized_box_iou_loss
 
-from rbsam.detect.accuracy import match
-from rbsam.detect.boxes import Finds, area
-from rbsam.detect.detector import LOWEST_SCORE
-from rbsam.detect.features import CELLS, Features
-from rbsam.detect.head import Head, cell_centres, decode, read_head
+from rbsam.detection.accuracy import match
+from rbsam.detection.boxes import Finds, area
+from rbsam.detection.detector import LOWEST_SCORE
+from rbsam.detection.features import CELLS, Features
+from rbsam.detection.head import Head, cell_centres, decode, read_head
 from rbsam.errors import UserError
 
 SPREAD = 0.5  # of a box's half sides: how far from its centre the cells that answer for it lie

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from rbsam.detect.boxes import BoxedSource
-from rbsam.detect.features import Extractor, Features
+from rbsam.detection.boxes import BoxedSource
+from rbsam.detection.features import Extractor, Features
 from rbsam.store import digest
 from rbsam.training.detector_windows import RECIPE_VERSION, WindowDrawer
 from rbsam.writing import write_bytes

@@ -12,8 +12,8 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from rbsam.data.source import Window
-from rbsam.detect.boxes import BoxedSource, area, shared_area
-from rbsam.detect.windows import SIDE, into_window, read_square, window_around, window_at
+from rbsam.detection.boxes import BoxedSource, area, shared_area
+from rbsam.detection.windows import SIDE, into_window, read_square, window_around, window_at
 
 RECIPE_VERSION = 1  # raise it with any change here, so that stored features are not reused
 KINDS = {"close": 0.40, "anywhere": 0.10, "pasted": 0.30, "seabed": 0.20}  # shares of the windows

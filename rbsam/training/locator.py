@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from rbsam.detect.features import standardise
+from rbsam.detection.features import standardise
 from rbsam.measure.trainer import make_trainer
 from rbsam.outline.locator_head import EDGE_BINS, LocatorHead, shrink
 from rbsam.training import locator_windows as windows

@@ -19,8 +19,8 @@ from rbsam.data.prompts import tight_box
 from rbsam.data.scene import rotate, smooth_noise
 from rbsam.data.simulate import simulate_tile
 from rbsam.data.source import ArraySource, Window
-from rbsam.detect.boxes import shared_area
-from rbsam.detect.windows import into_window, read_square, window_at
+from rbsam.detection.boxes import shared_area
+from rbsam.detection.windows import into_window, read_square, window_at
 from rbsam.outline.locator_head import EDGE_BINS
 
 SUFFIXES = (".png", ".jpg")

@@ -11,11 +11,11 @@ from safetensors.torch import save_file
 from rbsam import UserError, load_detector
 from rbsam.data.images import write_png
 from rbsam.data.source import ArraySource
-from rbsam.detect.boxes import BoxedSource
-from rbsam.detect.detector import Detector
-from rbsam.detect.features import Features
-from rbsam.detect.head import SHIPPED, Head, read_head, write_head
-from rbsam.detect.windows import SIDE
+from rbsam.detection.boxes import BoxedSource
+from rbsam.detection.detector import Detector
+from rbsam.detection.features import Features
+from rbsam.detection.head import SHIPPED, Head, read_head, write_head
+from rbsam.detection.windows import SIDE
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.labelled import read_parts, training_parts
 from rbsam.training.detector_windows import WindowDrawer

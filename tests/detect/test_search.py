@@ -10,10 +10,10 @@ from survey.samples import model, write_tiff, write_xtf
 
 import rbsam
 from rbsam.data.images import write_png
-from rbsam.detect.accuracy import match
-from rbsam.detect.boxes import Finds, iou
-from rbsam.detect.search import SPAN, covering_windows, merge
-from rbsam.detect.windows import SIDE, out_of_window, read_square
+from rbsam.detection.accuracy import match
+from rbsam.detection.boxes import Finds, iou
+from rbsam.detection.search import SPAN, covering_windows, merge
+from rbsam.detection.windows import SIDE, out_of_window, read_square
 from rbsam.survey.scan import pixel_metres
 
 

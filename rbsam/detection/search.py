@@ -13,11 +13,11 @@ import numpy as np
 
 from rbsam.data.boxes.annotation import rectangle
 from rbsam.data.source import Shape, Source, Window
-from rbsam.detect.boxes import Finds, area, iou, join, shared_area
-from rbsam.detect.windows import MAX_ASPECT, SIDE, into_window, window_around
+from rbsam.detection.boxes import Finds, area, iou, join, shared_area
+from rbsam.detection.windows import MAX_ASPECT, SIDE, into_window, window_around
 
 if TYPE_CHECKING:
-    from rbsam.detect.detector import Detector
+    from rbsam.detection.detector import Detector
 
 SEARCH_VERSION = 2  # raise it with any change to the results, so that stored finds are not reused
 SPAN = 9  # a window's side, in lengths of the smallest wreck that is found in it

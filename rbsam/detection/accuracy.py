@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbsam.detect.boxes import Finds, iou
+from rbsam.detection.boxes import Finds, iou
 
 LEAST_IOU = 0.5  # between a find and the wreck that it counts for
 

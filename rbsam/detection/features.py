@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from rbsam.backbones.checkpoints import WEIGHTS_FILE, download_weights
 from rbsam.backbones.kernels import accelerate
 from rbsam.data.files import user_path
-from rbsam.detect.windows import SIDE
+from rbsam.detection.windows import SIDE
 from rbsam.errors import UserError
 
 PATCH = 14  # pixels along one cell's side

@@ -11,10 +11,10 @@ import torch
 from rbsam.backbones import devices
 from rbsam.data.files import user_path
 from rbsam.data.source import Source, Window
-from rbsam.detect.boxes import Finds
-from rbsam.detect.features import Extractor
-from rbsam.detect.head import SHIPPED, Head, decode, read_head
-from rbsam.detect.windows import out_of_window, read_square, to_square
+from rbsam.detection.boxes import Finds
+from rbsam.detection.features import Extractor
+from rbsam.detection.head import SHIPPED, Head, decode, read_head
+from rbsam.detection.windows import out_of_window, read_square, to_square
 from rbsam.errors import UserError
 
 PathLike = str | os.PathLike[str]
@@ -29,7 +29,7 @@ class Detector:
 
     A window may have any size, and is resized to a square. It should be at most twice as long as
     it is wide. A wreck is found if it spans a ninth of the window or more, and is boxed and scored
-    best if it spans about half. `rbsam.detect.search` covers a whole picture with such windows.
+    best if it spans about half. `rbsam.detection.search` covers a whole picture with such windows.
 
     Attributes:
         identity: Differs between detectors that may give different results.

@@ -12,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from rbsam.detect.boxes import Finds, iou
-from rbsam.detect.features import CELLS, Features
+from rbsam.detection.boxes import Finds, iou
+from rbsam.detection.features import CELLS, Features
 from rbsam.errors import UserError
 from rbsam.writing import write_bytes
 
