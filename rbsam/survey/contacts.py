@@ -11,19 +11,20 @@ import numpy as np
 from rbsam.data.geodesy import from_metres, to_metres
 from rbsam.errors import UserError
 from rbsam.survey.eastings import on_grid
-from rbsam.survey.flags import CUT, HEIGHT_LOWER_BOUND, NO_TARGET
+from rbsam.survey.flags import CUT, END_ON, HEIGHT_LOWER_BOUND, NO_TARGET
 from rbsam.survey.targets import EDGES, Target, plain_columns
 
 # The columns of contacts.csv that repeat those of the best sighting.
 OF_BEST_SIGHTING = (
     *("length_m", "width_m", "height_m", "height_error_m", "area_m2", "heading_deg"),
-    *("water_depth_m", "score", "flags"),
+    *("water_depth_m", "score"),
 )
 CONTACT_COLUMNS = (
     *("contact", "name", "sightings", "longitude", "latitude", "easting", "northing", "crs"),
-    *("spread_m", *OF_BEST_SIGHTING, "best_sighting", "image", *EDGES),
+    *("spread_m", *OF_BEST_SIGHTING, "flags", "best_sighting", "image", *EDGES),
 )
 MISPLACING_FLAGS = {CUT, "navigation", "water_column"}  # with these, a centre is not to be trusted
+HIGHER_SIGHTING = "higher_sighting"  # the one flag that a contact has and its targets have not
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,18 @@ class Contact:
     def best(self) -> Target:
         """The target that gives the contact its sizes and flags."""
         return (self.sightings or self.targets)[0]
+
+    @property
+    def higher_sighting(self) -> Target | None:
+        """The highest sighting, if it exceeds the best one by more than that one's uncertainty."""
+        highest = max(self.targets, key=lambda target: target.height_m or 0)
+        limit = (self.best.height_m or 0) + (self.best.height_error_m or 0)
+        return highest if (highest.height_m or 0) > limit else None
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """Those of its best sighting, and `higher_sighting` if there is one."""
+        return (*self.best.flags, HIGHER_SIGHTING) if self.higher_sighting else self.best.flags
 
     @property
     def name(self) -> str:
@@ -96,6 +109,7 @@ class Contact:
         row: dict[str, Any] = dict.fromkeys(CONTACT_COLUMNS)
         row.update(contact=self.number, name=self.name, sightings=len(self.sightings))
         row.update({column: best.get(column) for column in OF_BEST_SIGHTING})
+        row["flags"] = " ".join(self.flags)
         if self.sightings:
             row["best_sighting"] = f"{self.best.image} #{self.best.number}"
         if spread is not None:
@@ -153,13 +167,16 @@ def as_targets(items: Iterable[Target] | Iterable[Contact]) -> tuple[list[Target
 
 def _rank(target: Target) -> tuple[float, ...]:
     """Lower is better. A shadow often misses the highest point, so the greatest height wins."""
-    doubts = set(target.flags) - {HEIGHT_LOWER_BOUND}
+    doubts = set(target.flags) - {END_ON, HEIGHT_LOWER_BOUND}  # these say "at least this high"
+    height = target.height_m or 0
+    if END_ON in target.flags:  # a view from the side is better, unless it is clearly lower
+        height -= target.height_error_m or 0
     return (
         target.in_pixels.is_empty,
         NO_TARGET in doubts,
         len(doubts),
         target.quality is not None,  # a person's outline has none
-        -(target.height_m or 0),
+        -height,
         -(target.quality or 0),
     )
 

@@ -169,6 +169,8 @@ def test_a_profile_keeps_one_thin_peak():
 
 
 def test_wording():
+    bound = rbsam.Target(height_m=3.06, flags=("height_lower_bound",))
+    assert wording.height_text(bound) == "\N{GREATER-THAN OR EQUAL TO} 3.0"
     assert wording.degrees_and_minutes(-68.9999999, "EW") == "69° 00.0000\N{PRIME} W"
     notes = ["has a layback: applied (xtf.layback=)", "heads off: if it is wrong, set a.b= or c=d."]
     assert wording.without_advice(notes) == ["has a layback: applied", "heads off."]

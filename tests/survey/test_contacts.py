@@ -16,8 +16,9 @@ from survey.samples import BOX, ORIGIN, UTM, filled, lonlat, run, seabed, write_
 import rbsam
 from rbsam.data.boxes.annotation import Annotation, rectangle
 from rbsam.data.geodesy import WGS84, from_metres
+from rbsam.survey.contact_report.wording import contact_figures
 from rbsam.survey.eastings import with_eastings
-from rbsam.survey.flags import HEIGHT_LOWER_BOUND
+from rbsam.survey.flags import END_ON, HEIGHT_LOWER_BOUND
 from rbsam.survey.merging import number_contacts
 
 STARBOARD_BOX, PORT_BOX = (530, 65, 600, 135), (150, 65, 220, 135)
@@ -109,6 +110,26 @@ def test_the_best_sighting_is_sound_and_then_highest():
     assert [target.image for target in contact.sightings] == [*"abcde"]
     assert contact.position == pytest.approx(ORIGIN, abs=1e-8)
     assert (contact.fields["height_m"], contact.fields["spread_m"]) == (3, 9)
+
+
+@pytest.mark.parametrize(
+    ("other_flags", "other_height", "height", "flags"),
+    [
+        ((END_ON,), 2.1, 2.0, ""),
+        ((END_ON,), 4.0, 4.0, "end_on"),
+        ((END_ON, HEIGHT_LOWER_BOUND), 4.0, 4.0, "end_on height_lower_bound"),
+        ((HEIGHT_LOWER_BOUND,), 1.0, 2.0, ""),
+        (("cut",), 2.1, 2.0, ""),
+        (("cut",), 4.0, 2.0, "higher_sighting"),
+    ],
+)
+def test_a_contact_hides_no_greater_height(other_flags, other_height, height, flags):
+    seen = {"in_pixels": shapely.box(0, 0, 1, 1), "quality": 0.9, "height_error_m": 0.3}
+    other = sighting("a", 0, flags=other_flags, height_m=other_height, **seen)
+    contact = rbsam.Contact(1, [other, sighting("b", 0, height_m=2.0, **seen)])
+    assert (contact.fields["height_m"], contact.fields["flags"]) == (height, flags)
+    _, sizes = contact_figures(contact)
+    assert ("Greatest height" in dict(sizes)) == (flags == "higher_sighting")
 
 
 def test_a_survey_across_a_zone_edge_keeps_one_grid_and_a_far_site_has_its_own():

@@ -1,10 +1,11 @@
 """Figures and flags in plain words, for a reader who does not know rbsam."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
 
-from rbsam.survey.contacts import Contact
+from rbsam.survey.contacts import HIGHER_SIGHTING, Contact
 from rbsam.survey.flags import END_ON, HEIGHT_LOWER_BOUND
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.targets import Target
@@ -22,6 +23,10 @@ FLAGS = {
     HEIGHT_LOWER_BOUND: (
         "May be higher",
         "Its shadow runs past the sonar's range, so it is at least as high as stated.",
+    ),
+    HIGHER_SIGHTING: (
+        "Higher in another view",
+        "Another sighting gives a greater height, so it may be higher than stated.",
     ),
     "no_contrast": (
         "Faint",
@@ -86,7 +91,8 @@ def height_text(target: Target) -> str:
     if target.height_m is None:
         return ""
     if HEIGHT_LOWER_BOUND in target.flags:
-        return f"\N{GREATER-THAN OR EQUAL TO} {target.height_m:.1f}"
+        rounded_down = math.floor(10 * target.height_m) / 10  # so that it stays a lower bound
+        return f"\N{GREATER-THAN OR EQUAL TO} {rounded_down:.1f}"
     return f"{target.height_m:.1f} ± {max(target.height_error_m or 0, 0.1):.1f}"
 
 
@@ -108,9 +114,9 @@ def contact_figures(contact: Contact) -> tuple[Figures, Figures]:
 
     size = _figure("Size", "{}", _size(best))
     size += _figure("Height", "{} m", height_text(best) or None)
-    highest = max(contact.targets, key=lambda target: target.height_m or 0)
-    if (highest.height_m or 0) > (best.height_m or 0) + (best.height_error_m or 0):
-        size.append(("Greatest height", f"{height_text(highest)} m, in another sighting"))
+    higher = contact.higher_sighting
+    if higher:
+        size.append(("Greatest height", f"{height_text(higher)} m, in another sighting"))
     size += _figure("Area", "{:,.1f} m²", best.area_m2)
     size += _figure("Long axis", "{}", _axis(best.heading_deg))
     size += _figure("Detector's score", "{:.2f}", best.score)
