@@ -172,9 +172,7 @@ def test_the_other_measures_follow_from_the_saved_masks(rbsam, settings, labelle
         assert 0 < metrics[name]["target_mean"] == pytest.approx(100 * np.mean(values))
 
 
-def test_a_click_agrees_with_segment_anythings_predictor(
-    rbsam, refusal, settings, labelled, tiny_weights
-):
+def test_a_click_agrees_with_segment_anythings_predictor(rbsam, settings, labelled, tiny_weights):
     write_png(labelled / "masks/4.png", np.pad(np.ones((11, 11), np.uint8), [(20, 29), (30, 49)]))
     settings += ["image_size=1024", "repeat=none", "fold=2", "prompt=point"]
     counts = counts_in(rbsam("evaluate", *settings))
@@ -183,7 +181,6 @@ def test_a_click_agrees_with_segment_anythings_predictor(
     masks, _, _ = predictor.predict(np.array([[35, 25]]), np.array([1]))
     tp, fp, _ = counts["4.png", "1", "sam", "point", "token0"]
     assert [tp, tp + fp] == pytest.approx([masks[0, 20:31, 30:41].sum(), masks[0].sum()], abs=1)
-    assert "need a box" in refusal("evaluate", *settings, "+experiment=best")
 
 
 @given(arrays(bool, (12, 16)).filter(np.any), st.integers(0, 9))

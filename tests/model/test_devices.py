@@ -60,8 +60,8 @@ def test_only_fastest_means_bf16(monkeypatch, tiny_as_vit_b, native, fastest):
     assert [choose_precision("fastest", device) for device in devices] == [fastest, "fp16", "fp32"]
     assert rbsam.load_predictor(device="cpu").precision == fastest
     assert rbsam.load_predictor(device="cpu", precision="fp32").precision == "fp32"
-    with pytest.raises(UserError, match=r"precision must be .* got int8"):
-        rbsam.load_predictor(precision="int8")
+    with pytest.raises(UserError, match=r"precision must be .* got int4"):
+        rbsam.load_predictor(precision="int4")
 
 
 @pytest.mark.parametrize(

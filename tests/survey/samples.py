@@ -68,12 +68,12 @@ def write_tiff(path, pixels, transform=UTM, crs="EPSG:32619", shape=None, at=(0,
     return path
 
 
-def run(root, boxes, folder, outliner=bright, crs=None, xtf=None, **settings):
+def run(root, boxes, folder, outliner=bright, crs=None, xtf=None, point_size=None, **settings):
     """The whole pipeline on a file or a folder, over earlier results: the targets and the plan."""
     for path in (folder / name for name in CONTENTS):
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     with Survey(root, input_crs=crs, xtf=xtf and vars(xtf), **settings) as survey:
-        plan = survey.place(boxes)
+        plan = survey.place(boxes, point_size=point_size)
         with survey.open_results(folder, plan) as results:
             try:
                 return survey.outline(plan, model(outliner), results=results), plan

@@ -53,7 +53,9 @@ def test_a_known_hull_in_any_crs(tmp_path, crs, centre, pixel, turn):
     pixels = np.where(hull, 255, 30).reshape(500, 500).astype(np.uint8)
     contact = Annotation("contact", np.array([centre]), crs=pyproj.CRS(4326))
 
-    (target,), _ = run(write_tiff(tmp_path / "a.tif", pixels, transform, crs), [contact], tmp_path)
+    (target,), _ = run(
+        write_tiff(tmp_path / "a.tif", pixels, transform, crs), [contact], tmp_path, point_size=30
+    )
 
     assert metres_from(target, centre) < 0.03
     assert target.fields["length_m"] == pytest.approx(24, abs=0.25)
