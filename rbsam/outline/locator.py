@@ -17,6 +17,7 @@ from rbsam.detection.features import Extractor, Features, standardise
 from rbsam.detection.windows import into_window, out_of_window, read_square, window_at
 from rbsam.outline.locator_constants import CONSTANTS, HEAD_FILE
 from rbsam.outline.locator_head import EDGE_BINS, LocatorHead, shrink
+from rbsam.outline.plain import plain_target_at, plain_target_in
 from rbsam.outline.window import box_around, grown, within
 
 # Those that the head was trained on. They stay as they are when a user changes the detector's.
@@ -64,6 +65,9 @@ class Locator:
 
         A box that may well be tight is left as it is, and its hint is weakened to nothing.
         """
+        plain = plain_target_in(source, box)
+        if plain is not None:
+            return _certain(within(plain, box), source)
         window = _window_on(box, CONSTANTS.box_zoom, source)
         found, places = self._look(source, window, box)
         looseness = _looseness(places, into_window(box, window)) if found.is_target else 0
@@ -78,6 +82,9 @@ class Locator:
 
     def find(self, source: Source, point: np.ndarray) -> Located:
         """Return the box of the target at or beside a (2,) point x, y, whatever its size."""
+        plain = plain_target_at(source, point)
+        if plain is not None:
+            return _certain(plain, source)
         prompt, stretch = np.tile(point, 2), source.stretch(point[1])
         sides = np.outer(CONSTANTS.search_sides, (1, 1 / stretch))
         answers = []
@@ -115,6 +122,11 @@ class Locator:
         box, presence = out_of_window(corners.ravel(), window), answer.presence.sigmoid().item()
         hint = CONSTANTS.hint_weight * answer.mask[0].cpu().numpy()
         return Located(box, presence, window, hint), answer.edges[0].softmax(dim=-1).cpu().numpy()
+
+
+def _certain(box: np.ndarray, source: Source) -> Located:
+    """A target that is known to fill its (4,) box, and needs no hint."""
+    return Located(box, 1.0, _window_on(box, CONSTANTS.box_zoom, source), np.zeros((2, 2), "f4"))
 
 
 def _looseness(places: np.ndarray, box: np.ndarray) -> float:

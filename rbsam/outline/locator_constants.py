@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rbsam.store import digest
 
-VERSION = 1  # raised whenever a change to locator.py or sketch.py would change a mask
+VERSION = 1  # raised whenever a change to locator.py, plain.py or sketch.py would change a mask
 HEAD_FILE = Path(__file__).with_name("locator.safetensors")
 
 
@@ -29,6 +29,9 @@ class LocatorConstants:
     point_zoom: float = 1.9  # the window on a point's rough box is this many times as long
     closer_looks: int = 3  # such windows, at most
     similar_width: float = 0.5  # a part of the last window that is this wide shows nothing new
+
+    plain_deviation: float = 0.25  # of a plain target's contrast: a grey that is further off strays
+    plain_strays: float = 0.1  # such pixels at most, as a share of the target's
 
 
 CONSTANTS = LocatorConstants()
