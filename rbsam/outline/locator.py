@@ -70,7 +70,7 @@ class Locator:
             return _certain(within(plain, box), source)
         window = _window_on(box, CONSTANTS.box_zoom, source)
         found, places = self._look(source, window, box)
-        looseness = _looseness(places, into_window(box, window)) if found.is_target else 0
+        looseness = _looseness(places, into_window(box, window))
         found = found._replace(hint=found.hint * np.interp(looseness, CONSTANTS.hint_ramp, (0, 1)))
 
         inward = (found.box - box) * (1, 1, -1, -1)
