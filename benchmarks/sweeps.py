@@ -16,7 +16,7 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
-from rbsam.jobs.multirun import sweep_files
+from rbsam.locations import ROOT
 from rbsam.report.terminal import text_table
 
 EMPTY_APP = """
@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("settings", nargs="*", help="for rbsam select, such as data=folder")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_intermixed_args()
-    grid = OmegaConf.load(sweep_files()["constants"]).hydra.sweeper.params
+    grid = OmegaConf.load(ROOT / "sweeps/constants.yaml").hydra.sweeper.params
 
     with tempfile.TemporaryDirectory() as scratch:
         app = Path(scratch, "empty.py")
