@@ -6,6 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import yaml
 from conftest import REPO
 
 from rbsam.data.images import write_png
@@ -28,7 +29,9 @@ def test_the_wheel_works_outside_the_checkout(python, tiny, tmp_path):
     assert (
         len({json.loads(path.read_text())["config"]["score"]["_target_"] for path in results}) == 5
     )
-    assert str(site) in (results[0].parent / ".hydra/hydra.yaml").read_text()
+    saved = yaml.safe_load((results[0].parent / ".hydra/hydra.yaml").read_text())
+    sources = [source["path"] for source in saved["hydra"]["runtime"]["config_sources"]]
+    assert str(site / "rbsam/conf") in sources
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])

@@ -82,6 +82,8 @@ def default_settings(job: str) -> dict[str, Any]:
         for entry in own.pop("defaults", []):
             if isinstance(entry, dict):
                 own |= {group: name for group, name in entry.items() if group.isidentifier()}
+            elif entry.startswith("experiment/"):  # one that the job has by default
+                own = yaml.safe_load((CONF / f"{entry}.yaml").read_bytes()) | own
         settings |= own
     settings.pop("hydra", None)
     return settings

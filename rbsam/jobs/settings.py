@@ -164,6 +164,8 @@ SETTINGS = {
 
 # The constant that each of these score rules ignores.
 IGNORED_CONSTANT = {"NoDriftScore": "score.nu", "MedianScore": "score.lam"}
+# What an experiment for several jobs may hold. `views_for` is a table that `views` picks from.
+KNOWN_NAMES = (*SETTINGS, "views_for")
 
 
 def leaves(node: Any, prefix: str = "") -> dict[str, Any]:
@@ -198,7 +200,7 @@ def check_settings(job: str, cfg: DictConfig, overrides: Sequence[str]) -> None:
     for key, value in values.items():
         if not (key == "input" and values.get("resume")):  # the stopped run has it
             check_value(key, value)
-    check_names(job, cfg, typed, known_elsewhere=SETTINGS)
+    check_names(job, cfg, typed, known_elsewhere=KNOWN_NAMES)
     _check_combinations(job, values, typed)
 
 

@@ -76,7 +76,8 @@ def test_a_shadow_that_runs_out_of_range_gives_a_lower_bound_in_every_output(tmp
         assert float(row["height_m"]) == round(target.height_m, 2)
         assert "height_lower_bound" in row["flags"]
     assert "True" in {row["is_lower_bound"] for row in rows("profiles.csv")}
-    assert f"≥ {target.height_m:.1f}" in (tmp_path / "out/contacts.html").read_text("utf-8")
+    rounded_down = int(10 * target.height_m) / 10
+    assert f"≥ {rounded_down:.1f}" in (tmp_path / "out/contacts.html").read_text("utf-8")
     (feature,) = json.loads((tmp_path / "out/shadows.geojson").read_text())["features"]
     assert shapely.geometry.shape(feature["geometry"]).centroid.x > target.longitude
     assert len(pyogrio.raw.read(tmp_path / "out/shadows.gpkg")[2]) == 1

@@ -26,6 +26,7 @@ from rbsam.data.prompts import tight_box
 from rbsam.data.simulate import simulate_tile
 from rbsam.jobs.configs import CONF
 from rbsam.jobs.overrides import prepare
+from rbsam.jobs.settings import check_settings
 from rbsam.measure.counts import MeasureFused
 from rbsam.outline import locator_constants
 from rbsam.outline.predictor import Predictor
@@ -143,7 +144,11 @@ def test_the_default_outlines_a_wreck_from_a_loose_box_or_a_point_and_flags_seab
 def test_a_setting_of_the_model_starts_from_the_papers(settings, backbone, repeat, views):
     for job in ("segment", "detect"):
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            cfg = hydra.compose(job, prepare(job, settings))
+            overrides = [
+                each for each in prepare(job, ["input=a", *settings]) if not each.startswith("--")
+            ]
+            cfg = hydra.compose(job, overrides)
+            check_settings(job, cfg, overrides)
         assert (cfg.backbone.name, cfg.repeat.name, len(cfg.views)) == (backbone, repeat, views)
 
 
