@@ -25,14 +25,14 @@ class Grid:
 
     def to_ground(self, pixels: np.ndarray) -> np.ndarray:
         """Where (N, 2) pixel positions lie, in the units of `crs`."""
-        return _apply(self.transform, pixels)
+        return apply_affine(self.transform, pixels)
 
     def to_pixels(self, points: np.ndarray) -> np.ndarray:
         """The pixel positions of the (N, 2) points of one shape."""
         if self.crs is not None and self.crs.is_geographic:  # some grids run from 0 to 360
             turns = np.round((points[0, 0] - self.transform.c) / 360)
             points = points - (360 * turns, 0)
-        return _apply(~self.transform, points)
+        return apply_affine(~self.transform, points)
 
 
 class Raster(ValueSource):
@@ -132,7 +132,8 @@ def _parse_map_crs(text: str) -> pyproj.CRS | None:
     return crs if crs.is_projected or crs.is_geographic else None
 
 
-def _apply(transform: Affine, points: np.ndarray) -> np.ndarray:
+def apply_affine(transform: Affine, points: np.ndarray) -> np.ndarray:
+    """Return the (N, 2) points x, y after `transform`."""
     matrix = np.reshape(transform[:6], (2, 3))
     with np.errstate(invalid="ignore"):  # points beyond a projection's reach are infinite
         return points @ matrix[:, :2].T + matrix[:, 2]

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 
-import jinja2
 import matplotlib
 
 from rbsam.data.csvfile import write_csv
 from rbsam.report.contents import Report
 from rbsam.report.document import Number, Plot, Table
 from rbsam.report.figures import STYLE
+from rbsam.templates import templates_in
 from rbsam.writing import write_bytes, write_text
 
 DPI = 160
@@ -51,13 +51,7 @@ def write_report(folder: Path, report: Report, facts: Mapping[str, str]) -> Path
         write_csv(folder / "tables" / f"{table.name}.csv", list(map(str, header)), plain_rows)
         write_text(folder / "tables" / f"{table.name}.tex", latex(table, report.data))
     pictures = {plot.name: _write_figure(folder / "figures", plot) for plot in report.plots}
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_in(Path(__file__).parent)
     template = templates.get_template("page.html")
     page = folder / "report.html"
     write_text(page, template.render(report=report, facts=facts, pictures=pictures))

@@ -10,6 +10,7 @@ from affine import Affine
 from rasterio import features
 from scipy import ndimage
 
+from rbsam.data.rasters import apply_affine
 from rbsam.data.source import Source, Window
 from rbsam.outline.shadow import NO_SPANS, Spans, find_spans
 from rbsam.outline.window import window_around
@@ -31,8 +32,7 @@ class Shadow(NamedTuple):
 
     def points(self, along_rays: np.ndarray) -> np.ndarray:
         """The (K, 2) positions in the input of one place on each ray, such as `spans.ends`."""
-        matrix = np.reshape(self.to_pixels[:6], (2, 3))
-        return np.column_stack([along_rays, self.spans.rays + 0.5]) @ matrix[:, :2].T + matrix[:, 2]
+        return apply_affine(self.to_pixels, np.column_stack([along_rays, self.spans.rays + 0.5]))
 
     @property
     def shape(self) -> shapely.MultiPolygon:

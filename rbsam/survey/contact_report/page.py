@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pyproj
 from tqdm import tqdm
 
@@ -21,6 +20,7 @@ from rbsam.survey.footprints import footprint_of
 from rbsam.survey.input_files import InputFiles
 from rbsam.survey.merging import REACH
 from rbsam.survey.targets import Target
+from rbsam.templates import templates_in
 from rbsam.writing import write_text
 
 PAGE = "contacts.html"
@@ -55,13 +55,7 @@ def write_contact_report(
     run_notes = wording.without_advice(_without_folders(run_notes, inputs, record))
     grids = sorted({contact.fields["crs"] for contact in contacts} - {None})
 
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_in(Path(__file__).parent)
     templates.globals.update(wording=wording, charts=charts, profiles=profiles)
     templates.globals.update(SIDE=snippets.SIDE, REACH=REACH, SIMULATED=SIMULATED)
     html = templates.get_template("page.html").render(
