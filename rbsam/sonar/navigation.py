@@ -1,4 +1,4 @@
-"""Where the sonar was at each ping, and which way it pointed. docs/xtf.md gives the rules."""
+"""Where the sonar was at each ping, and which way it pointed. docs/positions.md gives the rules."""
 
 from dataclasses import dataclass
 from functools import cache

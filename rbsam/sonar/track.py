@@ -1,4 +1,4 @@
-"""Where each pixel of a side-scan line lies on the seabed. docs/xtf.md states the assumptions."""
+"""Where each pixel of a side-scan line lies on the seabed. docs/positions.md gives the rules."""
 
 from dataclasses import dataclass
 from functools import cached_property
