@@ -2,7 +2,6 @@
 
 from rbsam.backbones.adapter import Adapter
 from rbsam.backbones.checkpoints import Checkpoint
-from rbsam.backbones.lora import merge_adapter
 from rbsam.backbones.model import Model
 
 
@@ -18,6 +17,8 @@ def load_model(
     """
     model = checkpoint.backbone.build(checkpoint.path)
     if adapter:
+        from rbsam.backbones.lora import merge_adapter  # segment-anything is slow to import
+
         merge_adapter(model, adapter)
     model.eval().requires_grad_(False)
     if precision == "int8":

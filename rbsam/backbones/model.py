@@ -67,11 +67,14 @@ class Decoded(NamedTuple):
 
     def by_rule(self) -> "Decoded":
         """Keep the mask of each of `tables.RULES`: the first alternative, and the best scored."""
-        logits, quality = self.alternatives()
-        best = quality.argmax(dim=1)
-        index = torch.stack([torch.zeros_like(best), best], dim=1)
-        chosen = logits.take_along_dim(index[..., None, None], dim=1)
-        return Decoded(chosen, quality.gather(1, index))
+        alternatives = self.alternatives()
+        best = alternatives.quality.argmax(dim=1)
+        return alternatives.pick(torch.stack([torch.zeros_like(best), best], dim=1))
+
+    def pick(self, index: Tensor) -> "Decoded":
+        """Keep, for each prompt, the masks whose places its row of `index` (N, K) gives."""
+        logits = self.logits.take_along_dim(index[..., None, None], dim=1)
+        return Decoded(logits, self.quality.gather(1, index))
 
 
 class Model(nn.Module, ABC):

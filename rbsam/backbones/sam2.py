@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Sam2(Backbone):
-    """SAM 2.1's image model, on the modules of transformers.
+    """SAM 2.1's model for single pictures.
 
     Attributes:
         stages: The number of blocks in each stage. They add up to `depth`.
@@ -56,9 +56,9 @@ class Sam2(Backbone):
 
     def build(self, path: Path) -> "Model":
         """Return the model with the weights in a .safetensors file."""
-        from rbsam.backbones.sam2_model import Sam2ImageModel, load_sam2
+        from rbsam.backbones.sam2_model import load_sam2
 
-        return Sam2ImageModel(self, load_sam2(self, path))
+        return load_sam2(self, path)
 
     def resized_shape(self, shape: Shape, size: int) -> Shape:
         """Return the whole input, since SAM 2 stretches every image to a square."""
@@ -67,11 +67,11 @@ class Sam2(Backbone):
     def resize(self, image: np.ndarray, size: int) -> np.ndarray:
         """Stretch a uint8 image, (H, W) or (H, W, 3), with the rounding of SAM 2's processor."""
         import torch
-        from torchvision.transforms.v2.functional import resize
+        import torch.nn.functional as F
 
         channels_first = torch.from_numpy(np.atleast_3d(image).copy()).permute(2, 0, 1)
-        resized = resize(channels_first, [size, size]).permute(1, 2, 0)
-        return resized.numpy().reshape(size, size, *image.shape[2:])
+        [resized] = F.interpolate(channels_first[None], size, mode="bilinear", antialias=True)
+        return resized.permute(1, 2, 0).numpy().reshape(size, size, *image.shape[2:])
 
     def identify(self, store: Store, path: Path) -> str:
         """Check from the file's header that it holds this backbone, and return its digest."""

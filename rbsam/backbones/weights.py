@@ -2,7 +2,6 @@
 
 import hashlib
 import pickle
-import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from segment_anything import modeling
 from segment_anything.modeling import Sam
 from torch import Tensor, nn
 
+from rbsam.backbones.tensors import renamed
 from rbsam.errors import UserError
 
 # Hugging Face's parameter names to segment-anything's, applied in order.
@@ -67,16 +67,10 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     if not isinstance(state, Mapping) or not all(isinstance(t, Tensor) for t in state.values()):
         raise UserError(f"{path} does not hold the weights of a SAM.")
     if "vision_encoder.pos_embed" in state:
-        state = {_rename(name): tensor for name, tensor in state.items()}
+        state = renamed(state, RENAMES)
     if "image_encoder.pos_embed" not in state:
         raise UserError(f"{path} does not hold the weights of a SAM.")
     return {name: tensor.float() for name, tensor in state.items()}
-
-
-def _rename(name: str) -> str:
-    for pattern, replacement in RENAMES:
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def describe(state: Mapping[str, Tensor]) -> tuple[str, int, int]:

@@ -9,18 +9,15 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from rbsam.backbones.checkpoints import WEIGHTS_FILE, download_weights
-from rbsam.backbones.kernels import accelerate
+from rbsam.backbones.dinov2 import PATCH, load_dinov2
 from rbsam.data.files import user_path
 from rbsam.detection.windows import SIDE
 from rbsam.errors import UserError
 
-PATCH = 14  # pixels along one cell's side
 CELLS = SIDE // PATCH  # along a window's side
-PRETRAINED_SIDE = 518  # pixels, which fixes the size of the table of positions
 CONTRAST_FLOOR = 20.0  # grey levels: it keeps the speckle of flat seabed from being blown up
 
 
@@ -67,42 +64,21 @@ class Extractor(nn.Module):
     """Turns windows into features, with the weights in the file `weights`."""
 
     def __init__(self, features: Features, weights: Path) -> None:
-        from transformers import Dinov2Config, Dinov2Model
-        from transformers.utils import logging
-
         super().__init__()
-        config = Dinov2Config(
-            hidden_size=features.width,
-            num_hidden_layers=max(features.blocks),
-            num_attention_heads=features.heads,
-            image_size=PRETRAINED_SIDE,
-            patch_size=PATCH,
-        )
-        logging.disable_progress_bar()
-        logging.set_verbosity_error()  # it would list the blocks that are left out
-        complaint = f"{weights} does not hold the weights of {features.repo}."
         try:
-            result: Any = Dinov2Model.from_pretrained(
-                None, config=config, state_dict=load_file(weights), output_loading_info=True
-            )
-        except (RuntimeError, SafetensorError) as error:
-            raise UserError(complaint) from error
-        model, loaded = result
-        if loaded["missing_keys"]:
-            raise UserError(complaint)
-        self.model, self.blocks = accelerate(model.float()), features.blocks
+            self.model = load_dinov2(weights, features.width, features.heads, max(features.blocks))
+        except (KeyError, RuntimeError, SafetensorError) as error:
+            raise UserError(f"{weights} does not hold the weights of {features.repo}.") from error
+        self.blocks = features.blocks
         self.eval().requires_grad_(False)
 
     def forward(self, windows: Tensor) -> Tensor:
         """The features (B, CELLS, CELLS, channels) of uint8 windows (B, SIDE, SIDE), in fp16."""
-        tokens = self.model.embeddings(standardise(windows)[:, None].expand(-1, 3, -1, -1))
         outputs = []
-        for number, block in enumerate(self.model.encoder.layer, 1):
-            tokens = block(tokens)
+        for number, cells in enumerate(self.model(standardise(windows)), 1):
             if number in self.blocks:
-                cells = tokens[:, 1:]  # the first token stands for the whole window
                 outputs.append(F.layer_norm(cells, cells.shape[-1:]))
-        return torch.cat(outputs, dim=-1).unflatten(1, (CELLS, CELLS)).half()
+        return torch.cat(outputs, dim=-1).half()
 
 
 def standardise(windows: Tensor) -> Tensor:

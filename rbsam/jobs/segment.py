@@ -18,7 +18,6 @@ from rbsam.jobs.overrides import SINGLE_PASS
 from rbsam.jobs.parts import as_path, measuring_context, named_repeats, provenance
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.segment_resume import saying_how_to_go_on, stopped_run
-from rbsam.jobs.select import choose_repeat
 from rbsam.measure.identity import identify
 from rbsam.measure.measurement import MeasuringContext
 from rbsam.outline.locator_constants import locator_digest
@@ -142,6 +141,8 @@ def _place_boxes(survey: Survey, cfg: DictConfig) -> Plan:
 
 def _select(run: Run, context: MeasuringContext, survey: Survey, plan: Plan) -> Repeat:
     """GTEE on the inputs that can be read, with or without boxes."""
+    from rbsam.jobs.select import choose_repeat  # it loads matplotlib, which is slow to import
+
     samples = []
     for name, path in survey.files.paths.items():
         try:

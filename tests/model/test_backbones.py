@@ -13,7 +13,7 @@ from rbsam.backbones.backbone import Backbone, as_backbone, backbone_names
 from rbsam.backbones.checkpoints import find_checkpoint, known_checkpoints
 from rbsam.backbones.vit import SamVit
 from rbsam.outline import fusion_constants
-from rbsam.outline.predictor import Predictor
+from rbsam.outline.stand_in import StandIn
 from rbsam.outline.views import View
 from rbsam.store import Store, digest
 
@@ -70,7 +70,7 @@ def test_weights_under_the_names_of_transformers_give_its_masks(tmp_path):
     state = {name: tensor.clone() for name, tensor in library.state_dict().items()}
     save_file(state, tmp_path / "model.safetensors")
     backbone = SamVit(name="renamed", depth=2, width=32, weights=tmp_path)
-    predictor = Predictor.load(find_checkpoint(Store(tmp_path), backbone), (), device="cpu")
+    predictor = StandIn.load(find_checkpoint(Store(tmp_path), backbone), (), device="cpu")
 
     image = torch.randint(256, (1, 3, 1024, 1024))
     box, earlier = torch.tensor([[100.0, 200, 700, 600]]), torch.randn(1, 1, 256, 256)
@@ -120,7 +120,7 @@ def test_the_key_of_fused_rows_covers_every_constant(monkeypatch):
 
 
 def test_an_image_resized_in_torch_keeps_its_proportions(tiny_checkpoint):
-    transform = Predictor.load(tiny_checkpoint, (), 256, device="cpu").transform
+    transform = StandIn.load(tiny_checkpoint, (), 256, device="cpu").transform
     colour = np.dstack([GREY, GREY // 2, GREY // 3])
     resized = transform.apply_image_torch(torch.from_numpy(colour).permute(2, 0, 1)[None])
     assert resized.shape == (1, 3, 165, 256)
@@ -129,7 +129,7 @@ def test_an_image_resized_in_torch_keeps_its_proportions(tiny_checkpoint):
 
 @pytest.mark.parametrize("views", [(), (View(64, 0.7),)])
 def test_masks_that_are_not_finite_give_a_score_that_is_not(tiny_checkpoint, views):
-    predictor = Predictor.load(tiny_checkpoint, (), 64, device="cpu")
+    predictor = StandIn.load(tiny_checkpoint, (), 64, device="cpu")
     predictor.views = views
     last_layer = predictor.model.mask_decoder.output_upscaling[3]
     last_layer.bias = torch.nn.Parameter(last_layer.bias * torch.nan)

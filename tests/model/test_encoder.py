@@ -15,7 +15,7 @@ from rbsam.backbones.repeats import as_repeat, candidates, label, route
 from rbsam.backbones.vit_model import VitEncoder
 from rbsam.backbones.weights import load_sam
 from rbsam.errors import UserError
-from rbsam.outline.predictor import Predictor
+from rbsam.outline.stand_in import StandIn
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def test_the_neck_stays_in_fp32_under_half_precision(sam):
 def test_the_predictor_stands_in_for_segment_anythings(sam, tiny_checkpoint):
     grey = np.random.default_rng(0).integers(256, size=(90, 140), dtype=np.uint8)
     box = np.array([20, 10, 100, 70])
-    theirs, ours = SamPredictor(sam), Predictor.load(tiny_checkpoint, (), device="cpu")
+    theirs, ours = SamPredictor(sam), StandIn.load(tiny_checkpoint, (), device="cpu")
     theirs.set_image(np.dstack([grey] * 3))
     ours.set_image(grey)
     prompts = {"box": box, "point_coords": np.array([[50, 40]]), "point_labels": np.array([1])}

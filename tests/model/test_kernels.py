@@ -13,7 +13,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from rbsam.backbones import chunked_attention, cpu, kernels, onednn
 from rbsam.backbones.cpu import CpuKernels
+from rbsam.backbones.hiera import HieraBlock
 from rbsam.backbones.lora import LoRALinear
+from rbsam.backbones.sam2_model import BLOCK_RENAMES
+from rbsam.backbones.tensors import fill, renamed
 from rbsam.backbones.vit_block import run_block
 from rbsam.backbones.weights import load_sam
 
@@ -157,13 +160,14 @@ def test_bf16_is_close_and_its_sums_stay_in_fp32(use_cpu, blocks, name, index, s
 @pytest.mark.parametrize("name", CPUS)
 @pytest.mark.parametrize(("index", "side"), [(0, 20), (1, 18), (2, 24), (3, 16), (4, 9)])
 def test_a_hiera_block_equals_the_librarys(use_cpu, hiera_blocks, name, index, side):
-    from rbsam.backbones import hiera_block
-
     use_cpu(name)
     block, is_half = hiera_blocks[index], CPUS[name].native_bf16
     x = noise(2, side, side, block.dim)
+    own = HieraBlock(block.dim, block.dim_out, block.attn.num_attention_heads, block.window_size)
+    tensors = renamed(block.state_dict(prefix="blocks.0."), BLOCK_RENAMES)
+    fill(nn.ModuleDict({"blocks": nn.Sequential(own)}), tensors)
     with torch.autocast("cpu", torch.bfloat16, enabled=is_half):
-        ours = hiera_block.run_block(block, x)
+        ours = own.requires_grad_(False)(x)
     assert ours.dtype == torch.float32
     assert relative_error(ours, block(x)) < (0.02 if is_half else 1e-6)
 

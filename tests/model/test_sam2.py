@@ -8,14 +8,19 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
-from transformers import Sam2ImageProcessor, Sam2Model, Sam2Processor
+from transformers import (
+    Sam2Config,
+    Sam2HieraDetConfig,
+    Sam2ImageProcessor,
+    Sam2Model,
+    Sam2Processor,
+)
 
 import rbsam as api
 from rbsam.backbones.backbone import as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
 from rbsam.backbones.loading import load_model
 from rbsam.backbones.model import PromptBatch
-from rbsam.backbones.sam2_model import sam2_config
 from rbsam.errors import UserError
 from rbsam.gtee.energy import Graphs, components, drift, energy, gain, intensity_graph
 from rbsam.store import Store
@@ -23,6 +28,33 @@ from rbsam.store import Store
 SIZES = {"depth": 7, "stages": [1, 2, 2, 2], "width": 8, "global_blocks": [4], "decoder_width": 32}
 GREY = np.random.default_rng(0).integers(256, size=(90, 140), dtype=np.uint8)
 BOX, POINTS, LABELS = [20, 10, 100, 70], [[50, 40], [90, 20]], [1, 0]
+
+
+def sam2_config(backbone):
+    widths = [backbone.width * 2**stage for stage in range(4)]
+    hiera = Sam2HieraDetConfig(
+        hidden_size=backbone.width,
+        blocks_per_stage=list(backbone.stages),
+        embed_dim_per_stage=widths,
+        num_attention_heads_per_stage=[backbone.heads * 2**stage for stage in range(4)],
+        window_size_per_stage=list(backbone.windows),
+        global_attention_blocks=list(backbone.global_blocks),
+        window_positional_embedding_background_size=[backbone.position_side] * 2,
+    )
+    width = backbone.decoder_width
+    return Sam2Config(
+        vision_config={
+            "backbone_config": hiera,
+            "backbone_channel_list": widths[::-1],
+            "fpn_hidden_size": width,
+        },
+        prompt_encoder_config={"hidden_size": width},
+        mask_decoder_config={
+            "hidden_size": width,
+            "mlp_dim": 8 * width,
+            "iou_head_hidden_dim": width,
+        },
+    )
 
 
 @pytest.fixture(scope="module")

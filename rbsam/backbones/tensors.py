@@ -1,0 +1,31 @@
+"""From the named tensors of a weights file to the parameters of a module."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from torch import Tensor, nn
+
+# Regular expressions with their replacements, which are applied to a name one after another.
+Renames = Sequence[tuple[str, str]]
+
+
+def renamed(tensors: Mapping[str, Tensor], renames: Renames) -> dict[str, Tensor]:
+    """Return the same tensors, under the names that `renames` makes of theirs."""
+    names = list(tensors)
+    for pattern, replacement in renames:
+        compiled = re.compile(pattern)
+        names = [compiled.sub(replacement, name) for name in names]
+    return dict(zip(names, tensors.values()))
+
+
+def fill(module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+    """Make the tensors of the same names the module's parameters, in fp32. Others are ignored.
+
+    Nothing is copied, so a module that was built on the meta device is ready at once.
+
+    Raises:
+        KeyError: A parameter has no tensor.
+        RuntimeError: A tensor has another shape than its parameter.
+    """
+    needed = {name: tensors[name].float() for name in module.state_dict()}
+    module.load_state_dict(needed, assign=True)
