@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from rbsam.detection.detector import load_detector
     from rbsam.survey.contacts import Contact
     from rbsam.survey.mosaic.build import mosaic
-    from rbsam.survey.survey import IncompleteError, Survey
+    from rbsam.survey.outlining import IncompleteError
+    from rbsam.survey.survey import Survey
     from rbsam.survey.targets import Target
 
 __all__ = [
@@ -42,7 +43,7 @@ __all__ = [
 # These load GDAL or torch, which are slow to import, so each is imported at its first use.
 _LAZY = {
     "Contact": "rbsam.survey.contacts",
-    "IncompleteError": "rbsam.survey.survey",
+    "IncompleteError": "rbsam.survey.outlining",
     "Survey": "rbsam.survey.survey",
     "Target": "rbsam.survey.targets",
     "mosaic": "rbsam.survey.mosaic.build",

@@ -1,5 +1,6 @@
 """rbsam from Python, without Hydra."""
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from rbsam.outline.predictor import Predictor
     from rbsam.outline.stand_in import StandIn
     from rbsam.survey.targets import Target
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 Image = ArrayLike | PathLike
@@ -141,6 +144,8 @@ def segment(
 ) -> list["Target"]:
     """Outline and measure targets on one image, as `rbsam segment` does.
 
+    The command's notes, on what it assumed of the input, are logged as warnings.
+
     Args:
         image: A picture, a GeoTIFF or an XTF line by its path, or an array of pixels.
         boxes: (4,) or (N, 4) pixel edges x_min, y_min, x_max, y_max.
@@ -159,6 +164,8 @@ def segment(
     with Survey(_path_or_array(image), **settings) as survey:
         survey.source()  # an unreadable file is refused before the model loads
         plan = survey.place(boxes if point is None else point, include=include, exclude=exclude)
+        for note in plan.notes:
+            log.warning(note)
         return survey.outline(plan, predictor or _default_predictor())
 
 
@@ -188,14 +195,17 @@ def detect(
         IncompleteError: A file or an outline failed. The error holds the other targets.
     """
     from rbsam.detection.detector import load_detector
+    from rbsam.survey.outlining import IncompleteError
     from rbsam.survey.results import merged
-    from rbsam.survey.survey import IncompleteError, Survey
+    from rbsam.survey.survey import Survey
 
     with Survey(input, **settings) as survey:
         scan = survey.scan(min_size)
         if scan.sections:
             scan.run(detector or load_detector())
         plan = scan.plan(min_score)
+        for note in plan.notes:
+            log.warning(note)
         if plan.boxes:
             targets = survey.outline(plan, predictor or _default_predictor())
             return merged(targets, survey.files, best_first=True)

@@ -1,6 +1,8 @@
+import csv
+
 import numpy as np
 import pytest
-from survey.samples import BOX, model, seabed, write_tiff
+from survey.samples import BOX, model, run, seabed, write_tiff
 
 import rbsam
 
@@ -25,3 +27,18 @@ def test_wrong_arguments_are_named():
     ]:
         with pytest.raises(rbsam.UserError, match=message):
             call()
+
+
+def test_what_is_assumed_of_an_input_is_logged(tmp_path, caplog):
+    rbsam.segment(write_tiff(tmp_path / "a.tif", seabed(), crs=None), BOX, model())
+    assert "has a map grid but no CRS" in caplog.text
+
+
+def test_a_box_that_fails_keeps_its_row_and_says_why(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", seabed())
+    qualities = iter([np.nan, 0.5])
+    run(path, [BOX, BOX], tmp_path, lambda view, _: (view > 150, next(qualities)))
+    rows = csv.DictReader((tmp_path / "targets.csv").read_text("utf-8-sig").splitlines())
+    cells = [(row["image"], row["target"], row["x_min"], row["flags"]) for row in rows]
+    assert cells == [("a.tif", "2", "170.0", ""), ("a.tif", "", "170.0", "not_finite")]
+    assert [target.number for target in rbsam.Survey(path).read(tmp_path)] == [2]

@@ -75,6 +75,7 @@ class Picture(AbstractContextManager):
         self.path, self.band = path, band
         self._content = stream.read() if stream else None
         self._dataset: Any = None
+        self._roles: list[str] = []  # of the data set's bands, such as red, alpha or palette
         self._decoded: np.ma.MaskedArray | None = None
         with naming(path):
             if stream is None and _is_tiff(path):
@@ -102,6 +103,8 @@ class Picture(AbstractContextManager):
             unplaced = rasterio.errors.NotGeoreferencedWarning
             with warnings.catch_warnings(action="ignore", category=unplaced):
                 self._dataset = rasterio.open(file, driver=self.driver)
+            # Asked later, GDAL would answer with the error of any damaged file read meanwhile.
+            self._roles = [role.name for role in self._dataset.colorinterp]
         return self._dataset
 
     def open_image(self) -> ImageFile.ImageFile:
@@ -122,7 +125,7 @@ class Picture(AbstractContextManager):
         stored_shape = self.orientation.turn_shape(shape)
         with naming(self.path):
             if self.driver == "GTiff":
-                values = _read_dataset(self.dataset, self.band, stored_window, stored_shape)
+                values = self._read_with_gdal(stored_window, stored_shape)
             else:
                 values = _thin(self.decode()[stored_window.slices], stored_shape)
         return np.ma.asarray(self.orientation.show(values))
@@ -140,7 +143,7 @@ class Picture(AbstractContextManager):
         with self.open_image() as image:
             shape = image.size[::-1]
             if _is_deep_colour(image):
-                return _read_dataset(self.dataset, self.band, Window(0, 0, *shape), shape)
+                return self._read_with_gdal(Window(0, 0, *shape), shape)
             if image.mode == "L" or image.mode.startswith(("I", "F")):
                 values = np.ma.asarray(np.asarray(image))
                 if "transparency" in image.info:
@@ -150,6 +153,10 @@ class Picture(AbstractContextManager):
         if any(Path(f"{self.path}{ending}").is_file() for ending in NO_DATA_SIDECARS):
             values = np.ma.masked_where(self.dataset.dataset_mask() == 0, values)
         return values
+
+    def _read_with_gdal(self, window: Window, shape: Shape) -> np.ma.MaskedArray:
+        dataset = self.dataset  # opening it finds the roles
+        return _read_dataset(dataset, self._roles, self.band, window, shape)
 
     def close(self) -> None:
         """Free the open file and the decoded pixels."""
@@ -188,13 +195,12 @@ def _thin(values: np.ma.MaskedArray, shape: Shape) -> np.ma.MaskedArray:
 
 
 def _read_dataset(
-    dataset: Any, band: int | None, window: Window, shape: Shape
+    dataset: Any, roles: list[str], band: int | None, window: Window, shape: Shape
 ) -> np.ma.MaskedArray:
     """`echo_values` of a window of a rasterio data set, thinned to `shape`."""
     import rasterio
     from rasterio.enums import Resampling
 
-    roles = [role.name for role in dataset.colorinterp]
     if band is None and {"red", "green", "blue"} <= set(roles):
         bands = [roles.index(colour) + 1 for colour in ("red", "green", "blue")]
     else:  # further bands that are not colours hold such things as angles and weights

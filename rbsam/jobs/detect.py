@@ -13,9 +13,10 @@ from rbsam.jobs.segment_resume import saying_how_to_go_on
 from rbsam.locations import cache_folder
 from rbsam.store import Store
 from rbsam.survey.exports import FORMAT_VERSION
+from rbsam.survey.outlining import IncompleteError
 from rbsam.survey.results import RECORD, read_record
 from rbsam.survey.scan import SurveyScan
-from rbsam.survey.survey import IncompleteError, Survey
+from rbsam.survey.survey import Survey
 from rbsam.writing import write_json
 
 PROMPTS = ("box", "boxes", "point", "include", "exclude")  # segment's, which detect does not take

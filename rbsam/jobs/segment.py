@@ -25,10 +25,11 @@ from rbsam.outline.views import as_views, tightens
 from rbsam.report.terminal import text_table
 from rbsam.survey.digests import file_digest
 from rbsam.survey.given_boxes import as_points
+from rbsam.survey.outlining import IncompleteError
 from rbsam.survey.plan import Plan
 from rbsam.survey.reference import reference_samples
-from rbsam.survey.results import ResultFolder, read_record
-from rbsam.survey.survey import IncompleteError, Survey
+from rbsam.survey.results import ResultFolder, is_done, read_record
+from rbsam.survey.survey import Survey
 from rbsam.survey.targets import Target
 
 if TYPE_CHECKING:
@@ -63,9 +64,8 @@ def run_or_resume(run: Run, work: Callable[[Run, bool], Result]) -> Result:
     if run.cfg.resume:
         record = read_record(user_path(run.cfg.resume))
         run = stopped_run(run, record)
-        if record["complete"]:
+        if is_done(record):
             run.say("This run is complete already, and is left as it is.")
-            run.fail_if(record["failures"], has_results=True)
             return {key: record[key] for key in ("model", "targets", "empty")}
     # The paper's repeat needs no check, which would only print its warning twice.
     if run.cfg.repeat.name != "paper" and len(named_repeats(run.cfg) or []) > 1:

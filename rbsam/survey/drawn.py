@@ -12,7 +12,8 @@ from rbsam.data.boxes.annotation import NO_POINTS, Annotation
 from rbsam.data.source import InputFile
 from rbsam.errors import UserError
 from rbsam.outline.window import outline_box, whole_pixels
-from rbsam.survey.targets import Target, measure_target, repair
+from rbsam.survey.measuring import measure_target, repair
+from rbsam.survey.targets import Target
 
 
 def measure_drawn(shape: Any, like: Target, home: InputFile, margin: float) -> Target:

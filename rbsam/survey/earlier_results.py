@@ -20,9 +20,10 @@ from rbsam.outline.window import window_of
 from rbsam.survey import exports
 from rbsam.survey.input_files import InputFiles
 from rbsam.survey.journal import JOURNAL, WHOLE_TARGETS, read_journal
+from rbsam.survey.measuring import repair
 from rbsam.survey.results import MASKS, RECORD
 from rbsam.survey.sonar_facts import sonar_facts
-from rbsam.survey.targets import DECIMALS, EDGES, Target, repair
+from rbsam.survey.targets import DECIMALS, EDGES, Target
 
 
 def read_targets(folder: Path, inputs: InputFiles) -> list[Target]:

@@ -18,6 +18,8 @@ CUT = "cut"  # the target runs past its box, or reaches the edge of its input's 
 NO_CONTRAST = "no_contrast"  # nothing in the box stands out from its surroundings
 NO_TARGET = "no_target"  # the locator saw nothing but seabed at the box or the point
 NOT_COVERED = "not_covered"  # no input holds the contact
+UNREADABLE = "unreadable"  # the box has no result, because its input cannot be read there
+NOT_FINITE = "not_finite"  # the box has no result, because the model gave no finite numbers
 END_ON = "end_on"  # the target points at the track, so its shadow may not show its highest part
 HEIGHT_LOWER_BOUND = "height_lower_bound"  # the shadow runs out of range
 # `Source.doubts` adds water_column and navigation.

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from rbsam.data.source import ArraySource, InputFile, Source, Window
 from rbsam.errors import UserError
 from rbsam.sonar.options import SonarOptions
 from rbsam.survey.inputs import INPUT_SUFFIXES, InputOptions, open_inputs
+from rbsam.survey.targets import Target
 
 ARRAY = Path("array")  # stands for the path of pixels that are given in memory
 
@@ -36,6 +38,8 @@ class InputFiles:
         self.options = options
         self.notes: list[str] = []
         self._opened: dict[Path, InputFile] = {}
+        self._held: Source | None = None
+        self._holding = ExitStack()
         if isinstance(given, str | os.PathLike):
             self.root = user_path(given)
             paths = find_files(self.root, INPUT_SUFFIXES, self.notes)
@@ -79,6 +83,23 @@ class InputFiles:
         """The name of the file of `source` that holds the centre of a (4,) box."""
         x, y = (box[:2] + box[2:]) / 2
         return input_name(source.file_at(x, y).file.path, self.root)
+
+    def on_source(self, target: Target) -> Target:
+        """The target in the pixels of its input's source, which may join several files."""
+        window = self.file(target.image).window
+        return target.shifted(window.left, window.top)
+
+    def hold(self, source: Source) -> Source:
+        """Keep this source open in place of the last one, so that memory stays bounded."""
+        if source is not self._held:
+            self.release()
+            self._held = self._holding.enter_context(source)
+        return source
+
+    def release(self) -> None:
+        """Free the files and pixels of the source that is held."""
+        self._holding.close()
+        self._held = None
 
 
 def input_name(path: Path, root: Path) -> str:

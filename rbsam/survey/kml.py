@@ -27,7 +27,7 @@ def write_kml(
     _add_data(document, {"format_version": version})
     for target, row in zip(targets, rows):
         placemark = SubElement(document, "Placemark")
-        _add_text(placemark, "name", f"{target.contact} {target.name}".strip())
+        _add_text(placemark, "name", f"{target.contact or ''} {target.name}".strip())
         _add_style(placemark, row)
         _add_data(placemark, row)
         if target.position:

@@ -12,7 +12,7 @@ from rbsam.data.source import Source
 from rbsam.errors import UserError
 from rbsam.outline.window import window_of
 from rbsam.survey.footprints import is_on_map, locate_on_map
-from rbsam.survey.input_files import InputFiles
+from rbsam.survey.input_files import InputFiles, input_name
 from rbsam.survey.matching import Match, match_annotations
 from rbsam.survey.placing import PlacedBox, place_map_box, place_pixel_box
 
@@ -26,6 +26,7 @@ class Plan:
 
     boxes: dict[Source, list[PlacedBox]] = field(default_factory=dict)
     uncovered: list[Annotation] = field(default_factory=list)  # those that no input holds
+    unread: dict[Annotation, str] = field(default_factory=dict)  # with their unreadable input
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
@@ -69,6 +70,7 @@ def make_plan(
             placed = place_map_box(annotation, views, has_size=point_size is not None)
         elif annotation.has_position:
             if match.paths[0] not in files:
+                plan.unread[annotation] = input_name(match.paths[0], inputs.root)
                 continue  # its input is named among the failures
             file = files[match.paths[0]]
             placed = {file.source: place_pixel_box(annotation, file, match.first_ping)}
@@ -116,16 +118,10 @@ def _leave_blank_ground(plan: Plan) -> None:
 
 
 def _list_unplaced(plan: Plan, annotations: list[Annotation]) -> None:
-    """Account for each annotation without a box: as uncovered, or else in a note."""
+    """Account for each annotation without a box: as uncovered, unless its input is unreadable."""
     held = {placed.annotation for boxes in plan.boxes.values() for placed in boxes}
     unplaced = [annotation for annotation in annotations if annotation not in held]
     plan.uncovered = [each for each in unplaced if each.crs is not None or not each.has_position]
-    unread = [each for each in unplaced if each.crs is None and each.has_position]
-    if unread:
-        plan.notes.append(
-            f"Boxes without a row, because their input cannot be read: {len(unread)}, "
-            f"from {unread[0]}."
-        )
 
 
 def _confident(

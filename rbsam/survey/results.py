@@ -19,6 +19,7 @@ from rbsam.outline.window import window_of
 from rbsam.survey import exports
 from rbsam.survey.contact_report.page import PAGE, write_contact_report
 from rbsam.survey.contacts import group_by_contact
+from rbsam.survey.digests import Digests, find_changes
 from rbsam.survey.eastings import with_eastings
 from rbsam.survey.input_files import InputFiles, all_files, output_names
 from rbsam.survey.journal import (
@@ -28,8 +29,8 @@ from rbsam.survey.journal import (
     read_journal,
     write_journal,
 )
+from rbsam.survey.mask_files import mask_suffix, write_mask
 from rbsam.survey.merging import number_contacts
-from rbsam.survey.outputs import mask_suffix, write_mask
 from rbsam.survey.targets import Target
 from rbsam.writing import append_text, remove_scratch_files, write_json
 
@@ -63,6 +64,12 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
+def is_done(record: dict[str, Any]) -> bool:
+    """Whether a run, by its segment.json, has nothing left that resuming it could do."""
+    can_retry = record.get("failures") and "digests" in record
+    return record["complete"] and not can_retry
+
+
 class ResultFolder(AbstractContextManager):
     """The outputs of one run. `Survey.open_results` makes one.
 
@@ -75,6 +82,8 @@ class ResultFolder(AbstractContextManager):
     Attributes:
         record: The contents of segment.json.
         finished: The targets on inputs so far, by image and number.
+        failed: The rows of boxes that have no result. They are no sightings, so only the tables
+            of targets list them, last.
     """
 
     def __init__(
@@ -108,6 +117,7 @@ class ResultFolder(AbstractContextManager):
         self.record: dict[str, Any] = {"format_version": exports.FORMAT_VERSION, "complete": False}
         self.record["simulated"] = any(SIMULATED in source.notes for source in sources)
         self.finished: dict[tuple[str, int | None], Target] = {}
+        self.failed: list[Target] = []
         # The targets whose masks are still to be written, in the pixels of their sources.
         self._unpainted: dict[Source, list[Target]] = defaultdict(list)
 
@@ -118,29 +128,45 @@ class ResultFolder(AbstractContextManager):
         self.note(**facts)
         self._rewrite_progress()
 
-    def resume(self, digests: dict[str, str]) -> None:
-        """Take up a stopped run, unless its `plan_digests` were others than these."""
+    def resume(self, digests: Digests, **facts: Any) -> None:
+        """Take up a run that was stopped, or in which something failed.
+
+        A change to its inputs or boxes is refused, unless something failed: then the user may have
+        mended it, and whatever lies on a changed input is outlined again.
+
+        Args:
+            digests: The `plan_digests` as they are now.
+            **facts: What is to be brought up to date in segment.json.
+        """
         self.record = read_record(self.folder)
-        if self.record["complete"]:
+        if is_done(self.record):
             raise UserError(f"resume: the run in {self.folder} is complete.")
-        earlier = self.record["digests"]
-        for what in [*earlier, *digests]:
-            if what not in earlier or what not in digests:
-                change = "is no longer" if what in earlier else "was not"
+        stored = self.folder / JOURNAL
+        if not stored.is_file():
+            stored = self.folder / WHOLE_TARGETS
+        targets = [each for each in read_journal(stored) if each.image] if stored.is_file() else []
+
+        changes = find_changes(self.record["digests"], digests)
+        gone = {target.image for target in targets} - digests.keys()
+        for name, change in changes.items():
+            if name in gone or not self.record["failures"]:
                 raise UserError(
-                    f"resume: {what} {change} part of the run in {self.folder}. "
-                    "Restore the inputs and the boxes, or start a new run."
+                    f"resume: {change} in {self.folder}. Undo that, or start a new run."
                 )
-            if digests[what] != earlier[what]:
-                raise UserError(
-                    f"resume: {what} has changed since the run in {self.folder} began. "
-                    "Restore it, or start a new run."
-                )
-        if (self.folder / JOURNAL).is_file():
-            for target in read_journal(self.folder / JOURNAL):
+        changed_sources = {
+            self._inputs.file(name).source for name in changes if name and name in digests
+        }
+        outdated = []
+        for target in targets:
+            if self._inputs.file(target.image).source in changed_sources:
+                outdated.append(target)
+            else:
                 self._keep(target)
         remove_scratch_files(self.folder)
         self._rewrite_progress()
+        for target in outdated:
+            self._overlay_path(target).unlink(missing_ok=True)
+        self.note(**facts, digests=digests, complete=False)
 
     def note(self, **facts: Any) -> None:
         """Add facts to segment.json."""
@@ -149,10 +175,7 @@ class ResultFolder(AbstractContextManager):
 
     def add(self, target: Target, overlay: Image.Image) -> None:
         """Write one finished target. The targets of one input must come one after another."""
-        home = self._inputs.file(target.image)
-        write_png(
-            self.folder / OVERLAYS / f"{self._stems[home.file.path]}-{target.number}.png", overlay
-        )
+        write_png(self._overlay_path(target), overlay)
         append_to_journal(self.folder / JOURNAL, target)
         self._keep(target)
         row = exports.as_row(target, self._headers)
@@ -179,7 +202,7 @@ class ResultFolder(AbstractContextManager):
             targets = merged(targets, self._inputs, self.record.get("best_first", False))
         targets = with_eastings(targets, self._output_crs)
         contacts = group_by_contact(targets)
-        exports.write_tables(self.folder, targets, self._headers)
+        exports.write_tables(self.folder, [*targets, *self.failed], self._headers)
         exports.write_shadows(self.folder, targets)
         exports.write_contacts(self.folder, contacts, self._headers)
         write_journal(self.folder / WHOLE_TARGETS, targets)
@@ -201,9 +224,13 @@ class ResultFolder(AbstractContextManager):
             (self.folder / JOURNAL).unlink()
 
     def _keep(self, target: Target) -> None:
-        _, source, window = self._inputs.file(target.image)
-        self._unpainted[source].append(target.shifted(window.left, window.top))
+        source = self._inputs.file(target.image).source
+        self._unpainted[source].append(self._inputs.on_source(target))
         self.finished[target.image, target.number] = target
+
+    def _overlay_path(self, target: Target) -> Path:
+        stem = self._stems[self._inputs.file(target.image).file.path]
+        return self.folder / OVERLAYS / f"{stem}-{target.number}.png"
 
     def _targets(self) -> list[Target]:
         return in_table_order([*self.finished.values(), *self._uncovered])

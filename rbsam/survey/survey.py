@@ -1,9 +1,8 @@
 """An open survey: its inputs, the boxes placed on them, their targets, and the files of a run."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,60 +10,37 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 from PIL import Image
-from tqdm import tqdm
 
 from rbsam.data.boxes.annotation import Annotation
 from rbsam.data.boxes.files import parse_boxes_crs
 from rbsam.data.files import user_path
-from rbsam.data.images import MAX_PIXELS
-from rbsam.data.source import Source, Window
+from rbsam.data.source import Source
 from rbsam.errors import UserError
 from rbsam.locations import cache_folder
-from rbsam.outline import window as windows
 from rbsam.outline.sketch import Sketch
 from rbsam.store import Store
-from rbsam.survey.contacts import Contact, as_targets, group_by_contact
-from rbsam.survey.digests import plan_digests
+from rbsam.survey.contacts import Contact, group_by_contact
 from rbsam.survey.draft import Draft
 from rbsam.survey.drawn import measure_drawn
 from rbsam.survey.earlier_results import read_targets
 from rbsam.survey.eastings import parse_output_crs, with_eastings
-from rbsam.survey.exports import free_headers
+from rbsam.survey.flags import NOT_COVERED
 from rbsam.survey.given_boxes import with_clicks
 from rbsam.survey.input_files import InputFiles, input_options
-from rbsam.survey.outputs import draw_overlay
-from rbsam.survey.plan import MIN_SCORE, PlacedBox, Plan, make_plan, refuse_degrees
+from rbsam.survey.measuring import with_height
+from rbsam.survey.outlining import IncompleteError, measure_placed, outline_boxes
+from rbsam.survey.overlays import OVERLAY_MARGIN, overlay_of, read_picture
+from rbsam.survey.plan import MIN_SCORE, Plan, make_plan, refuse_degrees
 from rbsam.survey.results import ResultFolder, merged
+from rbsam.survey.saving import open_for_plan, write_all
 from rbsam.survey.scan import SurveyScan
-from rbsam.survey.targets import Target, measure_target, uncovered_target, with_height
+from rbsam.survey.targets import Target, unmeasured_target
 
 if TYPE_CHECKING:
     from rbsam.outline.predictor import Predictor
 
 PathLike = str | os.PathLike[str]
 Boxes = PathLike | ArrayLike | Sequence[Annotation]
-
-OVERLAY_MARGIN = 1.6  # box lengths of seabed on each side, as the model sees by default
-FAILURES_SHOWN = 10
-
-
-class IncompleteError(UserError):
-    """Some boxes or files failed, and the others were outlined.
-
-    Attributes:
-        failures: One message for each.
-        targets: The results of the others.
-    """
-
-    def __init__(self, failures: Sequence[str], targets: Sequence[Target] = ()) -> None:
-        self.failures, self.targets = list(dict.fromkeys(failures)), list(targets)
-        super().__init__(self.failures)
-
-    def __str__(self) -> str:
-        lines = self.failures[:FAILURES_SHOWN]
-        if len(self.failures) > FAILURES_SHOWN:
-            lines.append(f"There are {len(self.failures)} failures in all.")
-        return "\n".join(lines)
 
 
 class Survey(AbstractContextManager):
@@ -97,8 +73,6 @@ class Survey(AbstractContextManager):
         self.output_crs = parse_output_crs(output_crs)
         options = input_options(input_crs, pixel_size, band, polarity, xtf)
         self.files = InputFiles(input, options)
-        self._held: Source | None = None
-        self._holding = ExitStack()
 
     @property
     def inputs(self) -> list[str]:
@@ -119,18 +93,7 @@ class Survey(AbstractContextManager):
             box: The pixel edges x_min, y_min, x_max, y_max of the part to read, if not all.
             longest: Reduce the picture so that neither side has more pixels than this.
         """
-        source = self._hold(self.source(image))
-        window = Window(0, 0, *source.shape)
-        if box is not None:
-            inside = windows.clip_box(np.asarray(box, float), source.shape)
-            if inside is None:
-                raise UserError(f"The box {box} is outside {source.path}.")
-            window = windows.window_of(inside, source.shape)
-        longest = longest or max(source.shape)
-        scale = min(1, longest / max(window.height, window.width))
-        if window.height * window.width * scale**2 > MAX_PIXELS:
-            raise UserError(f"{source.path} has over {MAX_PIXELS:,} pixels: give box or longest.")
-        return source.view(window, longest)
+        return read_picture(self.files.hold(self.source(image)), box, longest)
 
     def place(
         self,
@@ -196,9 +159,9 @@ class Survey(AbstractContextManager):
         [(source, [placed])] = plan.boxes.items()
         window = self.files.file(image).window
         draft = Draft(
-            Sketch(self._hold(source), predictor, placed.place),
+            Sketch(self.files.hold(source), predictor, placed.place),
             np.array([window.left, window.top]),
-            lambda outline: self._measure_outline(self._hold(source), placed, 1, outline),
+            lambda outline: measure_placed(outline, placed, source, self.files),
         )
         draft.refine(include, exclude)
         return draft
@@ -239,31 +202,11 @@ class Survey(AbstractContextManager):
             IncompleteError: A file or a box failed. The error holds the other targets.
         """
         plan = boxes if isinstance(boxes, Plan) else self.place(boxes)
-        if margin is None:
-            margin = windows.margin_for(predictor.views)
-        finished = dict(results.finished) if results else {}
-        failures = list(plan.failures)
-        total = sum(map(len, plan.boxes.values()))
-        with tqdm(total=total, desc="Outlining", unit="box", disable=None, leave=False) as progress:
-            for source, placed_boxes in plan.boxes.items():
-                for number, placed in enumerate(placed_boxes, 1):
-                    key = self.files.name_at(source, placed.box), number
-                    try:
-                        if key not in finished:
-                            finished[key] = self._outline_one(
-                                source, placed, number, predictor, margin, results
-                            )
-                    except windows.NotFiniteError as error:
-                        failures.append(f"{placed.annotation} on {key[0]}: {error}")
-                    except UserError as error:  # a damaged file may still hold its other boxes
-                        failures.append(str(error))
-                    progress.update()
-                if results:
-                    results.write_masks(source)
-        targets = [*finished.values(), *map(uncovered_target, plan.uncovered)]
+        targets, failures = outline_boxes(plan, self.files, predictor, margin, results)
+        targets += [unmeasured_target(annotation, NOT_COVERED) for annotation in plan.uncovered]
         targets = self._completed(targets, bool(results and results.record.get("best_first")))
         if results:
-            results.note(failures=list(dict.fromkeys(failures)))
+            results.note(failures=failures)
         if failures:
             raise IncompleteError(failures, targets)
         return targets
@@ -286,7 +229,7 @@ class Survey(AbstractContextManager):
             self.files.file(like)  # refuses a name that is no input's
             like = Target(image=like or self.inputs[0])
         home = self.files.file(like.image)
-        self._hold(home.source)
+        self.files.hold(home.source)
         target = measure_drawn(shape, like, home, OVERLAY_MARGIN)
         if shadow_end is not None:
             target = with_height(target, home.source, shadow_end)
@@ -309,11 +252,7 @@ class Survey(AbstractContextManager):
 
     def overlay(self, target: Target) -> Image.Image:
         """An RGB picture of the seabed around a target, with its outline and its box."""
-        _, source, window = self.files.file(target.image)
-        on_source = target.shifted(window.left, window.top)
-        box = np.asarray(on_source.box)
-        shown, view = windows.view_around(self._hold(source), box, OVERLAY_MARGIN)
-        return draw_overlay(on_source, shown, view)
+        return overlay_of(target, self.files)
 
     def write(
         self, targets: Iterable[Target] | Iterable[Contact], folder: PathLike, **facts: Any
@@ -328,24 +267,7 @@ class Survey(AbstractContextManager):
             folder: Where the results go. Nothing in it is overwritten.
             **facts: What segment.json should say. The report shows `notes`, a list of sentences.
         """
-        targets, merges = as_targets(targets)
-        on_source: dict[Source, dict[int, Target]] = defaultdict(dict)
-        for target in targets:
-            if target.number is not None:
-                numbered = on_source[self.files.file(target.image).source]
-                number = max(numbered) + 1 if target.number in numbered else target.number
-                numbered[number] = replace(target, number=number)
-        headers = free_headers(target.columns for target in targets)
-        uncovered = [target for target in targets if target.number is None]
-        results = ResultFolder(
-            user_path(folder), self.files, on_source, headers, uncovered, self.output_crs, merges
-        )
-        counts = {"boxes": len(targets) - len(uncovered), "notes": [], "failures": []}
-        results.start(**counts | facts)
-        with results:
-            for numbered in on_source.values():
-                for target in numbered.values():
-                    results.add(target, self.overlay(target))
+        write_all(user_path(folder), targets, self.files, self.output_crs, facts)
 
     def open_results(
         self, folder: PathLike, plan: Plan, resume: bool = False, **facts: Any
@@ -356,26 +278,14 @@ class Survey(AbstractContextManager):
             folder: Where the results go. Nothing in it is overwritten.
             plan: The boxes of the run.
             resume: Go on with the stopped run in `folder`, if its inputs and boxes are unchanged.
+                What failed in that run is tried again, and may have been mended.
             **facts: What segment.json should say of a new run, besides its counts.
         """
-        annotations = [placed.annotation for boxes in plan.boxes.values() for placed in boxes]
-        headers = free_headers(box.columns for box in [*annotations, *plan.uncovered])
-        uncovered = [uncovered_target(annotation) for annotation in plan.uncovered]
-        results = ResultFolder(
-            user_path(folder), self.files, plan.boxes, headers, uncovered, self.output_crs
-        )
-        digests = plan_digests(plan, self.files)
-        if resume:
-            results.resume(digests)
-        else:
-            counts = {"boxes": len(annotations), "notes": plan.notes, "failures": plan.failures}
-            results.start(**counts, digests=digests, **facts)
-        return results
+        return open_for_plan(user_path(folder), plan, self.files, self.output_crs, resume, facts)
 
     def close(self) -> None:
         """Let go of open files and pixels. A later read opens them again."""
-        self._holding.close()
-        self._held = None
+        self.files.release()
 
     def __exit__(self, *error: object) -> None:
         self.close()
@@ -383,34 +293,3 @@ class Survey(AbstractContextManager):
     def _completed(self, targets: Iterable[Target], best_first: bool = False) -> list[Target]:
         """The targets in table order, with what depends on them all: contacts and eastings."""
         return with_eastings(merged(targets, self.files, best_first), self.output_crs)
-
-    def _hold(self, source: Source) -> Source:
-        """Keep this source open in place of the last one, so that memory stays bounded."""
-        if source is not self._held:
-            self.close()
-            self._held = self._holding.enter_context(source)
-        return source
-
-    def _outline_one(
-        self,
-        source: Source,
-        placed: PlacedBox,
-        number: int,
-        predictor: "Predictor",
-        margin: float,
-        results: ResultFolder | None,
-    ) -> Target:
-        sketch = Sketch(self._hold(source), predictor, placed.place, margin)
-        outline = sketch.outline(placed.include, placed.exclude)
-        target = self._measure_outline(source, placed, number, outline)
-        if results:
-            home = self.files.file(target.image)
-            on_source = target.shifted(home.window.left, home.window.top)
-            results.add(target, draw_overlay(on_source, outline.window, outline.view))
-        return target
-
-    def _measure_outline(
-        self, source: Source, placed: PlacedBox, number: int, outline: windows.Outline
-    ) -> Target:
-        image = self.files.name_at(source, placed.box)
-        return measure_target(outline, placed.annotation, self.files.file(image), image, number)

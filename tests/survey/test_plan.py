@@ -186,5 +186,5 @@ def test_the_record_names_what_could_not_be_read(tmp_path):
     run(tmp_path / "in", boxes, tmp_path / "out")
     assert json.loads((tmp_path / "out/segment.json").read_text())["notes"] == [
         "Recordings left out until they are exported as XTF: b.jsf, c.sdf.",
-        "Boxes without a row, because their input cannot be read: 2, from line 1.",
     ]
+    assert (tmp_path / "out/targets.csv").read_text("utf-8-sig").count("unreadable") == 2

@@ -121,3 +121,25 @@ def test_changes_are_refused_by_name(stop, refusal, tmp_path):
     assert "a.tif has changed" in refusal(*resume)
     assert "no readable segment.json" in refusal("segment", "resume=absent")
     assert results(folder)[0] == before
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 3000])
+def test_resume_tries_an_unreadable_input_again(
+    rbsam, refusal, command, tmp_path, model_runs, kept_bytes
+):
+    damaged = tmp_path / "in ${x}/b.tif"
+    content = damaged.read_bytes()
+    damaged.write_bytes(content[:kept_bytes])
+    assert "b.tif" in refusal(*command)
+    folder = tmp_path / "run0"
+    assert "b.tif" in refusal("segment", f"resume={folder}")
+    assert numbers(folder) == [("a.tif", "1"), ("a.tif", "2"), ("b.tif", ""), ("b.tif", "")]
+    assert layer(folder)["flags"][2:] == ["unreadable"] * 2
+    assert layer(folder)["note"][2:] == ["three", "four"]
+
+    damaged.write_bytes(content)
+    model_runs.clear()
+    rbsam("segment", f"resume={folder}")
+    assert model_runs.count(0) == 2
+    whole = rbsam(*command)
+    assert results(folder)[0] == results(whole)[0]

@@ -120,8 +120,7 @@ def _make_snippets(
         for source, targets in on_source.items():
             with source:
                 for target in targets:
-                    window = inputs.file(target.image).window
-                    shifted = target.shifted(window.left, window.top)
+                    shifted = inputs.on_source(target)
                     with suppress(UserError):  # the page says that this one has no picture
                         made[target] = snippets.make_snippet(source, shifted, pixels)
                     bar.update()

@@ -1,4 +1,4 @@
-"""The pictures that a run writes: a mask for each input, and an overlay for each target."""
+"""An input's mask file, which holds the number of each of its targets."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,22 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-import shapely
 from affine import Affine
-from PIL import Image, ImageDraw
+from PIL import Image
 from rasterio import features
 
 from rbsam.data.images import MAX_PIXELS, write_png
 from rbsam.data.rasters import Raster
 from rbsam.data.source import Source, Window
+from rbsam.survey.overlays import BLUE, MAGENTA, YELLOW
 from rbsam.survey.targets import Target
 from rbsam.writing import write_bytes
 
 BLOCK = 512  # pixels: a mask's tiles, of which only those under a target are stored
-OVERLAY = 800  # pixels on the longer side
-MAGENTA, YELLOW, BLUE = (255, 0, 255), (255, 220, 0), (0, 220, 255)
 COLOURS = [(0, 0, 0), *[(255, 255, 255), MAGENTA, BLUE, YELLOW, (0, 220, 90)] * 51]
-TINT = 0.15  # of magenta, inside an outline
 
 
 def mask_suffix(source: Source) -> str:
@@ -79,35 +76,3 @@ def _paint(targets: list[Target], window: Window, dtype: str) -> np.ndarray:
         to_input = Affine.translation(window.left, window.top)
         features.rasterize(shapes, out=labels, transform=to_input)
     return labels
-
-
-def draw_overlay(target: Target, window: Window, view: np.ndarray) -> Image.Image:
-    """An RGB picture of a window, with an outline in magenta, its shadow blue and its box yellow.
-
-    Args:
-        target: What to draw.
-        window: The part of the target's input that `view` shows.
-        view: (h, w) uint8 grey, at any scale.
-    """
-    zoom = OVERLAY / max(view.shape)
-    height, width = (max(1, round(side * zoom)) for side in view.shape)
-    image = Image.fromarray(view).resize((width, height)).convert("RGB")
-    origin = np.array([window.left, window.top])
-    scale = np.array([width / window.width, height / window.height])
-    shapes = [target.in_pixels, target.shadow_in_pixels]
-    outline, shadow = shapely.transform(shapes, lambda xy: (xy - origin) * scale)
-
-    pen = ImageDraw.Draw(image)
-    for ring in shapely.get_rings(shapely.get_parts(shadow)):
-        pen.line(shapely.get_coordinates(ring).ravel().tolist(), BLUE)
-    if not outline.is_empty:
-        tint = features.rasterize(
-            [(outline, round(255 * TINT))], out_shape=(height, width), dtype="uint8"
-        )
-        image.paste(MAGENTA, mask=Image.fromarray(tint))
-        for ring in shapely.get_rings(shapely.get_parts(outline)):
-            pen.line(shapely.get_coordinates(ring).ravel().tolist(), MAGENTA, width=2)
-    if target.box is not None:
-        corners = (target.box.reshape(2, 2) - origin) * scale
-        pen.rectangle(corners.ravel().tolist(), outline=YELLOW)
-    return image
