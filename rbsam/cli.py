@@ -13,6 +13,7 @@ JOBS = {
     "report": "run the paper's studies, and write them up as one page",
     "dashboards": "create the W&B dashboards",
     "sample": "write a simulated survey, to try the commands below on",
+    "app": "review a survey in the browser: see, outline, accept, export",
     "detect": "find the wrecks on survey files, and outline them",
     "segment": "turn boxes on survey files into mapped outlines",
     "mosaic": "draw XTF lines on one map, with their tracks",

@@ -30,6 +30,8 @@ RESULTS = re.compile(
     r"|(outlines|shadows)\.\w+|tracks\.gpkg|(segment|selection|metrics|report)\.json"
     r"|accuracy\.json|finds\.csv"
 )
+# The app marks the folder of a project with the first, and hands its results over in the second.
+PROJECT_FILE, PROJECT_EXPORTS = "project.sqlite", "exports"
 # The picture of a line, or of a part of it. The first group is the line's stem.
 WATERFALL = re.compile(r"(.+?)(\.xtf)?(_from_ping_\d+)?\.png", re.IGNORECASE)
 
@@ -122,6 +124,8 @@ def walk(root: Path, suffixes: Collection[str], skip: re.Pattern[str] | None = N
             run_folders.add(here)
         left_out = _results_among(folders, files) if is_run else set()
         left_out.update(filter(is_clutter, folders + files))
+        if PROJECT_FILE in files:
+            left_out.add(PROJECT_EXPORTS)
         if skip:
             left_out.update(filter(skip.fullmatch, folders))
         folders[:] = sorted(set(folders) - left_out)

@@ -11,15 +11,16 @@ from rbsam.data.files import user_path
 from rbsam.errors import UserError
 from rbsam.jobs import configs
 from rbsam.jobs.configs import ADDED_GROUPS, CONF, jobs_of, options
+from rbsam.locations import cache_folder
 
 # Hydra would read 2024_06_01 as a number, and refuse spaces, brackets, = and accents.
 PATH_KEYS = {
     *("cache_dir", "backbone.weights", "data.root", "data.table", "adapter", "resume"),
-    *("input", "boxes"),
+    *("input", "boxes", "results"),
     *("detector", "start", "features.weights", "data.boxes", "data.empty"),
 }
 TEXT_KEYS = {
-    *("data.pattern", "input_crs", "boxes_crs", "output_crs", "project", "entity"),
+    *("data.pattern", "input_crs", "boxes_crs", "output_crs", "project", "entity", "basemap"),
     *("logger.project", "logger.entity", "logger.group", "logger.study"),
 }
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
@@ -66,8 +67,10 @@ def prepare(job: str, arguments: Sequence[str]) -> list[str]:
     if "fast" in added["experiment"]:  # its own precision is what auto means for it
         settings = [setting for setting in settings if setting != "precision=auto"]
     has_own_config = "name" in sources or (sources and added["experiment"])  # it may name a model
-    if job in OUTLINING_JOBS and not has_own_config:
+    if job in (*OUTLINING_JOBS, "app") and not has_own_config:
         settings = [*_papers_model(settings), *settings]
+    if job == "app":  # its results go to its project, and the working folder may be its input
+        settings.insert(0, f"hydra.run.dir={cache_folder() / 'app'}")
     return [_prepare_setting(setting, is_multirun) for setting in settings] + flags
 
 

@@ -122,6 +122,13 @@ SETTINGS = {
     "logger.project": TEXT,
     "logger.images": FLAG,
     "project": TEXT,
+    "results": TEXT.or_else(None),
+    "port": whole(0, 65_535).or_else(None),
+    "browser": FLAG,
+    "basemap": Allowed(
+        lambda v: bool(re.fullmatch(r"https?://[\w.-]+(:\d+)?/\S*\{z\}\S*", str(v))),
+        "the address of a tile server, such as https://HOST/{z}/{x}/{y}.png",
+    ).or_else(None),
     "input": Allowed(TEXT.allows, "a file or a folder"),
     "pixel_size": Allowed(
         lambda v: all(map(POSITIVE.allows, v if type(v) is list and len(v) == 2 else [v])),
@@ -198,7 +205,9 @@ def check_settings(job: str, cfg: DictConfig, overrides: Sequence[str]) -> None:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
     typed = {key_of(setting): setting for setting in overrides}
     for key, value in values.items():
-        if not (key == "input" and values.get("resume")):  # the stopped run has it
+        is_resumed = key == "input" and values.get("resume")  # the stopped run has it
+        is_left_to_app = job == "app" and key in ("input", "project") and value is None
+        if not (is_resumed or is_left_to_app):
             check_value(key, value)
     check_names(job, cfg, typed, known_elsewhere=KNOWN_NAMES)
     _check_combinations(job, values, typed)

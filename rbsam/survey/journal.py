@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -33,21 +34,30 @@ def read_journal(path: Path) -> list[Target]:
             values = json.loads(line)
         except ValueError:
             continue
-        values.update(
-            box=values["box"] and np.array(values["box"]),
-            given_at=values["given_at"] and tuple(values["given_at"]),
-            flags=tuple(values["flags"]),
-            image_shape=tuple(values["image_shape"]),
-            profile=tuple(map(ProfilePoint._make, values["profile"])),
-            **{name: shapely.from_wkb(values[name]) for name in SHAPES},
-        )
-        targets.append(Target(**values))
+        targets.append(target_from_json(values))
     return targets
 
 
-def _as_line(target: Target) -> str:
-    values = vars(target) | {
+def target_as_json(target: Target) -> dict[str, Any]:
+    """All of a target, as values that JSON can hold."""
+    return vars(target) | {
         "box": np.asarray(target.box).tolist(),
         **{name: shapely.to_wkb(getattr(target, name), hex=True) for name in SHAPES},
     }
-    return json.dumps(values) + "\n"
+
+
+def target_from_json(values: dict[str, Any]) -> Target:
+    """The inverse of `target_as_json`."""
+    restored = {
+        "box": values["box"] and np.array(values["box"]),
+        "given_at": values["given_at"] and tuple(values["given_at"]),
+        "flags": tuple(values["flags"]),
+        "image_shape": tuple(values["image_shape"]),
+        "profile": tuple(map(ProfilePoint._make, values["profile"])),
+        **{name: shapely.from_wkb(values[name]) for name in SHAPES},
+    }
+    return Target(**values | restored)
+
+
+def _as_line(target: Target) -> str:
+    return json.dumps(target_as_json(target)) + "\n"

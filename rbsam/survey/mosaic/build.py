@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -77,6 +77,7 @@ def mosaic(
     input: str | os.PathLike[str],
     folder: str | os.PathLike[str],
     *,
+    images: Collection[str] | None = None,
     resolution: float | None = None,
     output_crs: Any = None,
     longest: int | None = None,
@@ -94,6 +95,7 @@ def mosaic(
     Args:
         input: A raw line, or a folder of them.
         folder: Where the two files go. Nothing in it is overwritten.
+        images: The names of the lines to draw, if not all: their paths below `input`.
         resolution: Metres of seabed along a pixel's side. The default comes from the lines.
         output_crs: The CRS of the mosaic, such as "EPSG:3857". The default is the UTM zone.
         longest: Make the resolution coarser if a side would have more pixels than this.
@@ -125,7 +127,7 @@ def mosaic(
         if progress:
             progress(start + (end - start) * float(share))
 
-    opened = _open_lines(user_path(input), open_line, partial(report, 0, OPENED))
+    opened = _open_lines(user_path(input), images, open_line, partial(report, 0, OPENED))
     layout = choose_layout(opened.lines, crs, resolution, longest)
     with naming_failures(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -154,11 +156,18 @@ def mosaic(
 
 
 def _open_lines(
-    root: Path, open_line: Callable[[Path], SonarLine], progress: Callable[[float], None]
+    root: Path,
+    images: Collection[str] | None,
+    open_line: Callable[[Path], SonarLine],
+    progress: Callable[[float], None],
 ) -> OpenedLines:
     """Find where each line lies. Only a summary is kept, so that memory stays flat."""
     opened = OpenedLines()
     paths = find_files(root, LINE_SUFFIXES, opened.notes)
+    if images is not None:
+        paths = [path for path in paths if input_name(path, root) in images]
+        if not paths:
+            raise UserError(f"images names no line of {root}.")
     for done, path in enumerate(paths):
         progress(done / len(paths))
         try:

@@ -1,0 +1,1 @@
+"""The browser app. Like the commands, it only calls the library."""

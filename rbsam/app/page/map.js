@@ -1,0 +1,128 @@
+// The map: tracks, coverage, the mosaic and the contacts.
+import { chooseContact } from "./actions.js";
+import { L, byId, pin, span } from "./dom.js";
+import { get, newestOnly } from "./server.js";
+import { contactStatus, selectedContact, state, update, watch } from "./state.js";
+
+const MAX_ZOOM = 23;
+const FAR = 20_000; // metres: the map shows only the files that lie this near to the open one
+
+const map = L.map("map", {
+  center: [0, 0],
+  zoom: 1,
+  maxZoom: MAX_ZOOM,
+  zoomSnap: 0,
+  attributionControl: false,
+  keyboard: false,
+  fadeAnimation: false,
+  zoomAnimation: false,
+});
+L.control.scale({ imperial: false }).addTo(map);
+new ResizeObserver(() => map.invalidateSize()).observe(byId("map"));
+
+const mosaic = L.tileLayer("tiles/map/{z}/{x}/{y}", { className: "mosaic", minZoom: 8, maxZoom: MAX_ZOOM, zIndex: 2 });
+const tracks = L.layerGroup().addTo(map);
+const pins = L.layerGroup().addTo(map);
+const cursor = L.circleMarker([0, 0], { className: "cursor", radius: 4, interactive: false });
+const askForChart = newestOnly();
+let isSteered = false; // by the user, so that the map no longer fits itself to the files
+for (const kind of ["pointerdown", "wheel"]) byId("map").addEventListener(kind, () => (isSteered = true), true);
+
+const footprints = () => state.chart?.inputs ?? [];
+const boundsOf = ({ bounds: [west, south, east, north] }) => L.latLngBounds([south, west], [north, east]);
+
+/** A position on the same side of the antimeridian as the first file. */
+function onMap([longitude, latitude]) {
+  const west = footprints().find((each) => each.bounds)?.bounds[0] ?? longitude;
+  return L.latLng(latitude, longitude - 360 * Math.round((longitude - west) / 360));
+}
+
+/** Show the open file and those near it, unless the user's own view has that file in it. */
+function showSite() {
+  const open = footprints()[state.input];
+  const all = footprints().filter((each) => each.bounds).map(boundsOf);
+  const home = open?.bounds ? boundsOf(open) : all[0];
+  if (!home || (isSteered && (!open?.bounds || map.getBounds().intersects(home)))) return;
+  const near = all.filter((each) => each.getCenter().distanceTo(home.getCenter()) < FAR);
+  map.fitBounds(near.reduce((whole, each) => whole.extend(each), home), { animate: false, padding: [8, 8] });
+}
+
+export function swapViews() {
+  const isSwapped = document.body.classList.toggle("is-swapped");
+  byId("swap").firstChild.textContent = isSwapped ? "Back to the picture" : "Enlarge";
+  map.invalidateSize();
+  isSteered = false;
+  showSite();
+}
+
+function drawTracks() {
+  tracks.clearLayers();
+  footprints().forEach((footprint, index) => {
+    if (!footprint.bounds) return;
+    for (const part of ["coverage", "track"]) {
+      const className = `${part} ${index === state.input ? "is-open" : ""}`;
+      // A line is picked by its track, since its coverage lies over that of others.
+      const interactive = part === "track" || !footprint.track.coordinates.length;
+      const layer = L.geoJSON(footprint[part], { className, interactive }).addTo(tracks);
+      layer.bindTooltip(span("", state.survey.inputs[index]), { sticky: true });
+      layer.on("click", () => update({ input: index, selected: null }));
+    }
+  });
+  showSite();
+}
+
+function drawPins() {
+  pins.clearLayers();
+  for (const contact of state.contacts.values()) {
+    if (!contact.position) continue;
+    const isSelected = contact === selectedContact();
+    const badge = span(`badge ${contactStatus(contact)} ${isSelected ? "is-selected" : ""}`, String(contact.number));
+    const marker = pin(onMap(contact.position), badge, { title: contact.name, zIndexOffset: 1000 * isSelected });
+    marker.on("click", () => chooseContact(contact)).addTo(pins);
+  }
+}
+
+function showSelected() {
+  const position = selectedContact()?.position;
+  if (position) map.panInside(onMap(position), { padding: [30, 30], animate: false });
+}
+
+function showStatus() {
+  const task = state.server.tasks.map;
+  const isBusy = task.state === "running";
+  const hasPlaces = footprints().some((each) => each.bounds);
+  const isOffMap = footprints()[state.input] && !footprints()[state.input].bounds;
+  const nothing = isBusy ? "Reading the tracks…" : "No file has coordinates, so there is no map.";
+  byId("map-message").textContent = hasPlaces ? "" : (task.state === "failed" ? task.message : nothing);
+  let status = isOffMap ? "The open file is not on the map." : task.message;
+  if (isBusy) status = `${task.message}… ${Math.round(100 * (task.share ?? 0))}%`;
+  Object.assign(byId("map-status"), { textContent: status, hidden: !hasPlaces || !status });
+  byId("map-buttons").hidden = !hasPlaces && !document.body.matches(".is-swapped");
+}
+
+function offerBasemap() {
+  if (!state.survey.basemap) return;
+  const options = { maxZoom: MAX_ZOOM, maxNativeZoom: 18, zIndex: 1, referrerPolicy: "origin" };
+  const basemap = L.tileLayer(state.survey.basemap, options).addTo(map);
+  byId("basemap").hidden = false;
+  byId("basemap").onchange = ({ target }) => (target.checked ? basemap.addTo(map) : basemap.remove());
+}
+
+watch(() => state.survey.basemap, offerBasemap);
+watch(
+  () => state.server.chart_size,
+  () =>
+    askForChart(async () => {
+      update({ chart: await get("chart") });
+      mosaic.remove();
+      if (footprints().some((each) => each.bounds)) mosaic.addTo(map);
+    }),
+);
+watch(() => [footprints().length, state.input], drawTracks);
+watch(() => [footprints().length, state.revision, state.selected], drawPins);
+watch(() => [footprints().length, state.selected, state.visits], showSelected);
+watch(() => [footprints().length, state.input, state.server.tasks.map], showStatus);
+watch(
+  () => state.cursor,
+  () => (state.cursor ? cursor.setLatLng(onMap(state.cursor)).addTo(map) : cursor.remove()),
+);
