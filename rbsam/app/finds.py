@@ -104,7 +104,7 @@ def search(report: Report, setup: Setup, names: Sequence[str]) -> str:
         try:
             targets = inputs.survey.outline(plan, load_predictor())
         except IncompleteError as error:
-            targets = error.targets
+            targets = [target for target in error.targets if target.number is not None]
             failures.extend(error.failures)
         return add_finds(project, inputs, targets, tiles)
 
@@ -149,7 +149,7 @@ def add_run(project: Project, inputs: Inputs, folder: Path) -> list[str]:
     targets = inputs.survey.read(folder)
     on_input = defaultdict(list)
     for target in targets:
-        on_input[target.image].append(target)
+        on_input[target.image if target.number else ""].append(target)
     notices, usable = [], []
     for name, found in on_input.items():
         reason = _unusable(inputs, name, found[0], digests.get(f"the input {name}"))
@@ -176,7 +176,7 @@ def add_run(project: Project, inputs: Inputs, folder: Path) -> list[str]:
 def _unusable(inputs: Inputs, name: str, target: Target, recorded: str | None) -> str | None:
     """Why a run's targets on the input `name` cannot be placed, if they cannot."""
     if not name:
-        return "no input covered them"
+        return "no input covered them, or they failed"
     if name not in inputs.indices:
         return f"{name} is not among the inputs"
     path = inputs.path(name)

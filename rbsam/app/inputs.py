@@ -13,7 +13,7 @@ from rbsam.app.records import Sighting
 from rbsam.app.setup import Setup
 from rbsam.data.images import naming, sidecars
 from rbsam.data.sonar_files import is_line
-from rbsam.data.source import InputFile, Source
+from rbsam.data.source import InputFile
 from rbsam.errors import UserError
 from rbsam.store import digest, file_state
 from rbsam.survey.survey import Survey
@@ -34,7 +34,6 @@ class Inputs:
         self.names = self.survey.inputs
         self.indices = {name: index for index, name in enumerate(self.names)}
         self._lock = threading.RLock()
-        self._in_use: Source | None = None
         self._fingerprints: dict[str, str | None] = {}
         self._states: dict[str, str] = {}
 
@@ -59,9 +58,7 @@ class Inputs:
             if self._states.setdefault(name, state) != state:
                 raise UserError(f"{name} has changed since it was opened. Start the app again.")
             file = self.survey.files.file(name)
-            if self._in_use not in (None, file.source):
-                self._in_use.__exit__()
-            self._in_use = file.source
+            self.survey.files.hold(file.source)
             yield file
 
     def fingerprint(self, name: str) -> str | None:

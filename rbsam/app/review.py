@@ -15,7 +15,8 @@ from rbsam.app.records import Field, Sighting, Verdict
 from rbsam.app.upkeep import follow_inputs, measured_again
 from rbsam.errors import UserError
 from rbsam.survey.flags import NO_TARGET
-from rbsam.survey.targets import Target, with_height
+from rbsam.survey.measuring import with_height
+from rbsam.survey.targets import Target
 
 OUTDATED = "Another tab has changed this outline, so your edit was not made. This is the new one."
 VERDICT_LABELS = {"accepted": "accept", "rejected": "reject", "undecided": "reopen"}
@@ -72,7 +73,7 @@ class Review:
         """Put the end of the shadow at x, y. None leaves it to the library again."""
         old = self._editable(id, stamp)
         with self.inputs.using(old.target.image) as (_, source, window):
-            on_source = old.target.shifted(window.left, window.top)
+            on_source = self.inputs.survey.files.on_source(old.target)
             target = with_height(on_source, source, end).shifted(-window.left, -window.top)
         return self._commit(old, "move shadow", target=target, shadow_end=end)
 

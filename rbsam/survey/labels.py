@@ -82,8 +82,7 @@ def write_labels(
     on_source: dict[Source, list[list[Target]]] = defaultdict(lambda: [[], [], []])
     for kind, targets in enumerate([outlined, rejected, unclear]):
         for target in targets:
-            _, source, window = files.file(target.image)
-            on_source[source][kind].append(target.shifted(window.left, window.top))
+            on_source[files.file(target.image).source][kind].append(files.on_source(target))
     examples = {source: list(_examples(source, *kinds)) for source, kinds in on_source.items()}
     parts = _parts([example for found in examples.values() for example in found])
 
