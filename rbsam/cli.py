@@ -1,5 +1,7 @@
 """The `rbsam` command, and what the scripts in the project's root call."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -21,6 +23,7 @@ JOBS = {
     "train_detector": "train the detector, or adapt it to your own sonar",
     "evaluate_detector": "score the detector against people's boxes",
 }
+COLLECTOR_THRESHOLD = 20_000  # new objects between two collections; Python 3.11 has 700
 HOW_TO_GO_ON = "Finished measurements are kept: give the same command again to go on."
 
 
@@ -29,6 +32,7 @@ def main(job: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected output on Windows is cp1252, which lacks Greek letters and many file names.
         sys.stdout.reconfigure(errors="backslashreplace")
+    _spare_the_collector()
     arguments = sys.argv[1:]
     if job is None:
         job = _take_job(arguments)
@@ -43,6 +47,16 @@ def main(job: str | None = None) -> None:
     except KeyboardInterrupt as interrupt:
         print(f"Stopped. {str(interrupt) or HOW_TO_GO_ON}", file=sys.stderr)
         sys.exit(130)
+
+
+def _spare_the_collector() -> None:
+    """Have Python's garbage collector go through the libraries' objects less often.
+
+    Imports make about half a million objects that live until the end. Searching them for garbage
+    again and again, and once more at the exit, would take half a second.
+    """
+    gc.set_threshold(COLLECTOR_THRESHOLD)
+    atexit.register(gc.freeze)
 
 
 def _take_job(arguments: list[str]) -> str:

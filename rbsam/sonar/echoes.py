@@ -79,10 +79,11 @@ class EchoGrid:
                         layout = scales[row], len(samples)
                         picked = (distances * scales[row]).astype(int)
                         is_recorded = picked < len(samples)
-                        picked = picked[is_recorded]
+                        recorded = slice(None) if is_recorded.all() else is_recorded  # is quicker
+                        picked = picked[recorded]
                     if side == PORT and self._reverses_port:
                         samples = samples[::-1]
-                    echoes[row][is_recorded] = samples[picked]
+                    echoes[row][recorded] = samples[picked]
         except OSError as error:
             raise UserError(
                 f"Cannot read {error.filename or 'a line'}: {error.strerror}."

@@ -1,5 +1,6 @@
 """Evens out a line's brightness across the range, and turns amplitudes into greys."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,12 +43,19 @@ class Gain:
             bottom: (R,) columns from the nadir to the start of the seabed.
         """
         bottom = bottom[:, None]
-        # The water takes the level of the nearest seabed, so that it stays dark.
-        level = self.level(np.maximum(distances, bottom), bottom)
+        level = self.level(distances, bottom)
         zone_end = np.maximum(NADIR_ZONE * bottom, 0.5)
-        level = np.where(distances < zone_end, level.clip(self.level(zone_end, bottom)), level)
-        brightness = np.tanh(np.arctanh(SEABED_GREY / 255) * echoes * np.exp(-level))
-        return np.nan_to_num(255 * brightness).round().astype(np.uint8)
+        is_near = distances < zone_end.max(initial=0)  # the other columns need no exception
+        if is_near.any():
+            near = distances[is_near]
+            # The water takes the level of the nearest seabed, so that it stays dark.
+            near_level = self.level(np.maximum(near, bottom), bottom)
+            raised = near_level.clip(self.level(zone_end, bottom))
+            level[:, is_near] = np.where(near < zone_end, raised, near_level)
+        with np.errstate(over="ignore", invalid="ignore"):  # a damaged sample may be huge
+            gain = math.atanh(SEABED_GREY / 255) * np.exp(-level.astype(np.float32))
+            brightness = np.tanh(gain * echoes)
+        return np.fmax(255 * brightness, 0).round().astype(np.uint8)  # fmax turns NaN to 0
 
 
 def fit_gains(grid: EchoGrid, bottom: np.ndarray) -> list[Gain]:

@@ -23,6 +23,7 @@ from rbsam.sonar.track import FLAGGED_IN_WATER, Track
 
 MAX_STRETCH = 32
 BATCH_PIXELS = 1_000_000  # so many are held as floats at a time
+KEPT_PIXELS = 8_000_000  # the last window is kept up to this size, as it is often read again
 BOTTOM_SMOOTHING = 10  # pings each way: a ragged bottom track would stripe the picture
 
 
@@ -43,6 +44,7 @@ class SonarLine(Source):
     """
 
     placement: Track | None = None
+    _kept: tuple[Window, np.ndarray] | None = None
 
     def __init__(
         self,
@@ -60,8 +62,21 @@ class SonarLine(Source):
 
     def read(self, window: Window, shape: Shape) -> np.ndarray:
         """The window as uint8 grey, thinned to `shape`. A pixel has one grey in all windows."""
-        rows = window.top + spread(shape[0], window.height)
-        from_nadir = window.left + spread(shape[1], window.width) + 0.5 - self.grid.side_width
+        rows, columns = spread(shape[0], window.height), spread(shape[1], window.width)
+        kept = self._kept
+        if kept and kept[0] == window:
+            return kept[1][rows][:, columns]
+        grey = self._draw(window.top + rows, window.left + columns + 0.5 - self.grid.side_width)
+        if tuple(shape) == (window.height, window.width) and grey.size <= KEPT_PIXELS:
+            self._kept = window, grey.copy()
+        return grey
+
+    def __exit__(self, *error: object) -> None:
+        self._kept = None
+
+    def _draw(self, rows: np.ndarray, from_nadir: np.ndarray) -> np.ndarray:
+        """(R, C) uint8 grey of (R,) pings, at (C,) columns to starboard of the nadir."""
+        shape = len(rows), len(from_nadir)
         grey = np.zeros(shape, np.uint8)
         batch = max(1, BATCH_PIXELS // shape[1])
         for side, columns in ((PORT, from_nadir < 0), (STARBOARD, from_nadir > 0)):
@@ -82,8 +97,8 @@ class SonarLine(Source):
             distances: (K, D) the echoes' distances from the nadir, in columns.
         """
         echoes = self.grid.read(pings, side, distances.ravel()).reshape(-1, *distances.shape)
-        gain = self._gains[side]
-        return gain.to_grey(echoes.mean(axis=1), distances.mean(axis=0), self._bottom[pings])
+        means = echoes.mean(axis=1) if len(distances) > 1 else echoes[:, 0]
+        return self._gains[side].to_grey(means, distances.mean(axis=0), self._bottom[pings])
 
     def shows_seabed(self, window: Window, shape: Shape) -> np.ndarray:
         """Bool, as `read` gives: False in the water column, and past the end of a short ping."""

@@ -150,8 +150,9 @@ def _measure_on_ground(in_pixels: shapely.MultiPolygon, placement: Placement) ->
 
 def repair(shape: Any) -> shapely.MultiPolygon:
     """A valid shape, wound as GeoJSON asks. Pings cross on the inside of a turn, and fold it."""
-    valid = shapely.make_valid(shape, method="structure", keep_collapsed=False)
-    parts = shapely.get_parts(shapely.get_parts(shapely.orient_polygons(valid)))
+    if not shape.is_valid:
+        shape = shapely.make_valid(shape, method="structure", keep_collapsed=False)
+    parts = shapely.get_parts(shapely.get_parts(shapely.orient_polygons(shape)))
     return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
 
 

@@ -18,6 +18,20 @@ OVERLAY_MARGIN = 1.6  # box lengths of seabed on each side
 MAGENTA, YELLOW, BLUE = (255, 0, 255), (255, 220, 0), (0, 220, 255)
 TINT = 0.15  # of magenta, inside an outline
 
+# An overlay has a palette, which makes its file four times quicker to write than one in RGB. It
+# holds greys, then tinted greys, then the colours of the lines.
+GREYS, TINTED_GREYS = 168, 85
+OUTLINE_PEN, SHADOW_PEN, BOX_PEN = 253, 254, 255
+PALETTE = np.concatenate(
+    [
+        np.linspace((0, 0, 0), 255, GREYS),
+        np.linspace((0, 0, 0), 255, TINTED_GREYS) * (1 - TINT) + np.multiply(MAGENTA, TINT),
+        [MAGENTA, BLUE, YELLOW],
+    ]
+)
+GREY_ENTRIES = np.linspace(0, GREYS - 1, 256).round().tolist()  # for each grey from 0 to 255
+TINTED_ENTRIES = np.linspace(GREYS, GREYS + TINTED_GREYS - 1, 256).round().tolist()
+
 
 def read_picture(source: Source, box: ArrayLike | None, longest: int | None) -> np.ndarray:
     """The (H, W) uint8 grey in a box, or of all the source, with no side over `longest` pixels."""
@@ -43,7 +57,7 @@ def overlay_of(target: Target, inputs: InputFiles) -> Image.Image:
 
 
 def draw_overlay(target: Target, window: Window, view: np.ndarray) -> Image.Image:
-    """An RGB picture of a window, with an outline in magenta, its shadow blue and its box yellow.
+    """A palette picture of a window, with an outline magenta, its shadow blue and its box yellow.
 
     Args:
         target: What to draw.
@@ -52,23 +66,22 @@ def draw_overlay(target: Target, window: Window, view: np.ndarray) -> Image.Imag
     """
     zoom = OVERLAY / max(view.shape)
     height, width = (max(1, round(side * zoom)) for side in view.shape)
-    image = Image.fromarray(view).resize((width, height)).convert("RGB")
+    grey = Image.fromarray(view).resize((width, height))
     origin = np.array([window.left, window.top])
     scale = np.array([width / window.width, height / window.height])
     shapes = [target.in_pixels, target.shadow_in_pixels]
     outline, shadow = shapely.transform(shapes, lambda xy: (xy - origin) * scale)
 
-    pen = ImageDraw.Draw(image)
-    for ring in shapely.get_rings(shapely.get_parts(shadow)):
-        pen.line(shapely.get_coordinates(ring).ravel().tolist(), BLUE)
+    image = grey.point(GREY_ENTRIES)
     if not outline.is_empty:
-        tint = features.rasterize(
-            [(outline, round(255 * TINT))], out_shape=(height, width), dtype="uint8"
-        )
-        image.paste(MAGENTA, mask=Image.fromarray(tint))
-        for ring in shapely.get_rings(shapely.get_parts(outline)):
-            pen.line(shapely.get_coordinates(ring).ravel().tolist(), MAGENTA, width=2)
+        inside = features.rasterize([(outline, 255)], out_shape=(height, width), dtype="uint8")
+        image.paste(grey.point(TINTED_ENTRIES), mask=Image.fromarray(inside))
+    pen = ImageDraw.Draw(image)
+    for shape, entry, thickness in ((shadow, SHADOW_PEN, 1), (outline, OUTLINE_PEN, 2)):
+        for ring in shapely.get_rings(shapely.get_parts(shape)):
+            pen.line(shapely.get_coordinates(ring).ravel().tolist(), entry, thickness)
     if target.box is not None:
         corners = (target.box.reshape(2, 2) - origin) * scale
-        pen.rectangle(corners.ravel().tolist(), outline=YELLOW)
+        pen.rectangle(corners.ravel().tolist(), outline=BOX_PEN)
+    image.putpalette(PALETTE.round().astype(np.uint8).tobytes())
     return image

@@ -7,11 +7,12 @@ import numpy as np
 import shapely
 import shapely.affinity
 from affine import Affine
+from PIL import Image
 from rasterio import features
 from scipy import ndimage
 
 from rbsam.data.rasters import apply_affine
-from rbsam.data.source import Source, Window
+from rbsam.data.source import Shape, Source, Window
 from rbsam.outline.shadow import NO_SPANS, Spans, find_spans
 from rbsam.outline.window import window_around
 from rbsam.sonar.line import SonarLine
@@ -92,10 +93,11 @@ def _on_picture(source: Source, outline: shapely.Geometry) -> Shadow:
     step = max(1, length / OUTLINE_PIXELS)  # the input's pixels in one of the grid
     view = source.view(window, math.ceil(max(window.height, window.width) / step))
     is_map = source.placement is not None and source.placement.crs is not None
-    layers = view, _within_swath(view) if is_map else np.ones(view.shape, bool)
+    has_data = _within_swath(view).astype(np.uint8) if is_map else np.ones_like(view)
     to_view = Affine.scale(view.shape[1] / window.width, view.shape[0] / window.height)
     to_view @= Affine.translation(-window.left, -window.top)
     corners = shapely.get_coordinates(outline.convex_hull)
+    polygons = shapely.geometry.mapping(outline)  # or GDAL's wrapper would make this each time
 
     best, most = None, -1.0
     for angle in range(0, 360, 360 // (MAP_DIRECTIONS if is_map else WATERFALL_DIRECTIONS)):
@@ -105,13 +107,9 @@ def _on_picture(source: Source, outline: shapely.Geometry) -> Shadow:
         to_pixels = turned @ Affine.translation(along.min() // 1, (across.min() - beside) // 1)
         reach = np.ptp(along) + PICTURE_REACH * length / step
         shape = math.ceil(np.ptp(across) + 2 * beside), math.ceil(reach)
-        rows, columns = np.indices(shape) + 0.5
-        x, y = to_view @ to_pixels @ (columns, rows)
-        grey, is_seen = (
-            ndimage.map_coordinates(layer, [y - 0.5, x - 0.5], order=0, mode="grid-constant")
-            for layer in layers
-        )
-        mask = features.geometry_mask([outline], shape, to_pixels, invert=True)
+        grey = _on_grid(view, to_view @ to_pixels, shape)
+        is_seen = _on_grid(has_data, to_view @ to_pixels, shape) > 0
+        mask = features.geometry_mask([polygons], shape, to_pixels, invert=True)
         spans = find_spans(grey, is_seen, mask)
         # Darkness that never ends is more likely the water column, or the picture's margin.
         darkness = spans.darkness[~spans.is_cut].sum()
@@ -121,6 +119,12 @@ def _on_picture(source: Source, outline: shapely.Geometry) -> Shadow:
             best, most = Shadow(spans, to_pixels), darkness
     assert best is not None
     return best
+
+
+def _on_grid(pixels: np.ndarray, to_pixels: Affine, shape: Shape) -> np.ndarray:
+    """The nearest of some uint8 `pixels` to each cell of a grid of `shape`, and 0 beyond them."""
+    grid = Image.fromarray(pixels).transform(shape[::-1], Image.Transform.AFFINE, to_pixels[:6])
+    return np.asarray(grid)
 
 
 def _within_swath(view: np.ndarray) -> np.ndarray:

@@ -252,7 +252,7 @@ class Survey(AbstractContextManager):
 
     def overlay(self, target: Target) -> Image.Image:
         """An RGB picture of the seabed around a target, with its outline and its box."""
-        return overlay_of(target, self.files)
+        return overlay_of(target, self.files).convert("RGB")
 
     def write(
         self, targets: Iterable[Target] | Iterable[Contact], folder: PathLike, **facts: Any

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 from PIL import Image
-from scipy import ndimage
 
 from rbsam.data.geodesy import WGS84, reproject, to_metres
 from rbsam.data.source import Source
@@ -22,6 +21,7 @@ ROOM = 1.7  # that side, in lengths of the outline
 SHADOW_ROOM = 1.15  # the same, for the outline with its shadow
 FEWEST_PIXELS = 48  # of the input across a snippet, so that a speck is shown with some seabed
 BEYOND = 255  # the grey where the input ends
+OVERSAMPLING = 1.5  # samples of the input for each pixel of a snippet, so that it can be turned
 JPEG_QUALITY = 72
 
 
@@ -61,11 +61,14 @@ class Frame:
         across = np.interp(pixels[:, 0], self.columns, self.across)
         return np.column_stack([across, pixels[:, 1]]) @ self.axes
 
-    def to_pixels(self, points: np.ndarray) -> np.ndarray:
-        """(..., 2) points of the plane as pixel positions, which may lie outside the input."""
-        across, rows = np.moveaxis(points @ np.linalg.inv(self.axes), -1, 0)
+    def to_rows(self, points: np.ndarray) -> np.ndarray:
+        """(N, 2) points of the plane, each as how far across it lies and its pixel row."""
+        return points @ np.linalg.inv(self.axes)
+
+    def columns_at(self, across: np.ndarray) -> np.ndarray:
+        """The pixel columns that lie so far across. They may be just outside the input."""
         beyond = self.columns[0] - 1, self.columns[-1] + 1
-        return np.stack([np.interp(across, self.across, self.columns, *beyond), rows], axis=-1)
+        return np.interp(across, self.across, self.columns, *beyond)
 
 
 def make_snippet(source: Source, target: Target, pixels: int) -> Snippet:
@@ -85,11 +88,10 @@ def make_snippet(source: Source, target: Target, pixels: int) -> Snippet:
             shapely.transform(shape, lambda xy: (xy - top_left) * (1, -1) * SIDE / side)
         )
 
-    steps = (np.arange(pixels) + 0.5) * side / pixels
-    grid = top_left + np.stack(np.meshgrid(steps, -steps), axis=-1)  # (pixels, pixels, 2)
+    corners = top_left + side * np.array([[0, 0], [1, 0], [0, -1], [1, -1]])
     content = io.BytesIO()
-    grey = _resample(source, frame.to_pixels(grid))
-    Image.fromarray(grey).save(content, "JPEG", quality=JPEG_QUALITY, optimize=True)
+    picture = _resample(source, frame, frame.to_rows(corners), pixels)
+    picture.save(content, "JPEG", quality=JPEG_QUALITY, optimize=True)
     bar = round_length(0.35 * side)
     return Snippet(
         jpeg=base64.b64encode(content.getvalue()).decode(),
@@ -144,16 +146,42 @@ def _across_track(track: Track, columns: np.ndarray, row: float, is_in_water: bo
     return np.hypot(*(ground - ground[0]).T)
 
 
-def _resample(source: Source, positions: np.ndarray) -> np.ndarray:
-    """The uint8 grey at (P, P, 2) pixel positions. Finer detail is averaged, not skipped."""
-    low, high = positions.min(axis=(0, 1)), positions.max(axis=(0, 1))
+def _resample(source: Source, frame: Frame, corners: np.ndarray, pixels: int) -> Image.Image:
+    """A grey square of so many `pixels` a side. Finer detail is averaged, not skipped.
+
+    The (4, 2) `corners`, from `Frame.to_rows`, are its top left, top right, bottom left and
+    bottom right.
+    """
+    (first, top), (last, bottom) = corners.min(axis=0), corners.max(axis=0)
+    samples = round(OVERSAMPLING * pixels)
+    columns = frame.columns_at(first + (np.arange(samples) + 0.5) * (last - first) / samples)
+    low, high = np.array([columns[0], top]), np.array([columns[-1], bottom])
     window = window_of(np.concatenate([low - 1, high + 1]), source.shape)
     size = np.array([window.width, window.height])
-    reduced = size / np.maximum((high - low) / (1.5 * len(positions)), 1)
-    view = source.view(
-        window, math.ceil(reduced.max()), reduced[1] / reduced[0] * size[0] / size[1]
+    reduced = size / np.maximum((high - low) / samples, 1)
+    stretch = reduced[1] / reduced[0] * size[0] / size[1]
+    view = source.view(window, math.ceil(reduced.max()), stretch)
+
+    # First the columns are spaced evenly. What is left is an affine map, which Pillow draws fast.
+    even = _columns_of(view, (columns - window.left) * view.shape[1] / window.width - 0.5)
+    even[:, (columns < 0) | (columns > source.shape[1])] = BEYOND
+    to_even = np.array([samples / (last - first), view.shape[0] / window.height])
+    origin, top_right, bottom_left, _ = (corners - (first, window.top)) * to_even
+    affine = np.column_stack(
+        [(top_right - origin) / pixels, (bottom_left - origin) / pixels, origin]
     )
-    in_view = (positions - (window.left, window.top)) * view.shape[::-1] / size - 0.5
-    grey = ndimage.map_coordinates(view, in_view.T[::-1], order=1, mode="nearest").T
-    is_inside = ((positions >= 0) & (positions <= source.shape[::-1])).all(axis=-1)
-    return np.where(is_inside, grey, BEYOND).astype(np.uint8)
+    return Image.fromarray(even).transform(
+        (pixels, pixels),
+        Image.Transform.AFFINE,
+        affine.ravel().tolist(),
+        Image.Resampling.BILINEAR,
+        fillcolor=BEYOND,
+    )
+
+
+def _columns_of(view: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """The uint8 columns (h, K) of `view` at (K,) fractional indices, by linear interpolation."""
+    indices = indices.clip(0, view.shape[1] - 1)
+    left, right = view[:, np.floor(indices).astype(int)], view[:, np.ceil(indices).astype(int)]
+    share = (indices % 1).astype(np.float32)
+    return (left * (1 - share) + right * share).round().astype(np.uint8)
