@@ -52,7 +52,7 @@ def main(job: str | None = None) -> None:
 def _spare_the_collector() -> None:
     """Have Python's garbage collector go through the libraries' objects less often.
 
-    Imports make about half a million objects that live until the end. Searching them for garbage
+    Imports make a quarter of a million objects that live until the end. Searching them for garbage
     again and again, and once more at the exit, would take half a second.
     """
     gc.set_threshold(COLLECTOR_THRESHOLD)

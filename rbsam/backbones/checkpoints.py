@@ -88,7 +88,13 @@ def download_weights(repo: str, revision: str | None, group: str) -> Path:
         group: The settings that an error points to, such as backbone.
     """
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants
+
+    # The client is slow to import, and the cache's layout says where a commit's file lies.
+    folder = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
+    if revision and (folder / revision / WEIGHTS_FILE).is_file():
+        return folder / revision / WEIGHTS_FILE
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # the client may have read its environment already
     try:
