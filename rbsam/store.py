@@ -98,5 +98,9 @@ class Store:
             self.write(entry, {question: value})
         return value
 
+    def lock_file(self, entry: str) -> Path:
+        """The file by which a job tells others that it is measuring rows of `entry`."""
+        return self._folder(entry) / "claim.lock"
+
     def _folder(self, entry: str) -> Path:
         return self.root / f"{entry[:2]}/{entry[2:]}"

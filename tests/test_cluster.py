@@ -96,6 +96,12 @@ def test_a_launcher_gives_one_process_results_after_a_killed_job(select, alone, 
         assert scores(tmp_path / f"again/{job}") == pytest.approx(expected, abs=1e-4)
 
 
+def test_parallel_jobs_measure_a_shared_image_once(select, alone, tmp_path):
+    _, measured = select("-m", "score.eps=0.01,0.1", *LAUNCHERS["joblib"])
+    assert len(measured) == IMAGES
+    assert scores(tmp_path / "out/1") == pytest.approx(alone("score.eps=0.1"), abs=1e-4)
+
+
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_an_error_in_a_launched_job_is_one_line(select, launcher):
     done, _ = select("-m", "seed=0,1", "data.root=absent", *LAUNCHERS[launcher], check=False)

@@ -36,6 +36,7 @@ class MeasureComponents(Measurement[Components, ComponentsTask]):
         self.pixels = in_threads(partial(identify, context.store), samples)
         self.base: Repeat = SAM
         self.extras: Sequence[Extra] = context.checkpoint.backbone.candidates
+        self._modules: dict[str, FrozenModule] = {}  # by precision, and shared by all parts
 
     def part(
         self, images: Sequence[int], extras: Sequence[Extra], base: Repeat = SAM
@@ -82,4 +83,9 @@ class MeasureComponents(Measurement[Components, ComponentsTask]):
         from rbsam.measure.components_module import ComponentsModule
 
         context = self.context
-        return ComponentsModule(context.store, context.checkpoint, self.image_size, precision)
+        # Parts in one process share a module, whose weights stay loaded from one to the next.
+        if self.may_spread or precision not in self._modules:
+            self._modules[precision] = ComponentsModule(
+                context.store, context.checkpoint, self.image_size, precision
+            )
+        return self._modules[precision]

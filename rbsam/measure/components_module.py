@@ -18,12 +18,12 @@ class ComponentsModule(FrozenModule):
     def batch_size(self, device: torch.device, models: int) -> int:
         return max(super().batch_size(device, models), CPU_PIXELS // self.image_size**2)
 
-    def predict_step(self, batch: Batch) -> None:
+    def measure(self, batch: Batch) -> None:
         base = batch.tasks[0].base
         extras = list(dict.fromkeys(extra for task in batch.tasks for extra in task.extras))
-        images = self.model.inputs(batch.resized, self.image_size)
+        images, graphs = self.encoder_inputs(batch)
         with devices.autocast(self.device.type, self.precision):
-            measured = components(self.model.image_encoder, images, batch.graphs, extras, base)
+            measured = components(self.model.image_encoder, images, graphs, extras, base)
         for task, values in zip(batch.tasks, measured.cpu()):  # values: (candidate, 3)
             self.check_finite(values, task.sample.name)
             by_extra = dict(zip(extras, values.tolist()))

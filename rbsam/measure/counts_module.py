@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics.functional.classification import binary_stat_scores
@@ -17,6 +18,7 @@ from rbsam.backbones.encoder import Embedding
 from rbsam.backbones.repeats import route
 from rbsam.data import rle
 from rbsam.data.prompts import Prompt
+from rbsam.data.samples import Sample
 from rbsam.measure.frozen import Batch, FrozenModule
 from rbsam.measure.tasks import CountsTask, counts_row
 from rbsam.outline.encoding import as_batch
@@ -34,11 +36,11 @@ class CountsModule(FrozenModule):
 
     description = "Scoring masks"
 
-    def predict_step(self, batch: Batch) -> None:
+    def measure(self, batch: Batch) -> None:
         tasks: Sequence[CountsTask] = batch.tasks
         encoder = self.model.image_encoder
         repeats = {route(repeat, encoder.depth): repeat for t in tasks for repeat in t.repeats}
-        images = self.model.inputs(batch.resized, self.image_size)
+        images, graphs = self.encoder_inputs(batch)
         with devices.autocast(self.device.type, self.precision):
             endings = dict(encoder.branches(images, repeats))
         largest = max(math.prod(task.image.pixels.shape) for task in tasks)
@@ -47,7 +49,7 @@ class CountsModule(FrozenModule):
                 embeddings = encoder.neck(endings.pop(ending))
                 decoded = [self._decode(pool, *pair) for pair in zip(embeddings.per_image(), tasks)]
                 # A GPU is waited for once in a batch, here.
-                energies = batch.graphs.terminal_energy(embeddings).cpu()
+                energies = graphs.terminal_energy(embeddings).cpu()
                 logits = torch.cat(decoded).cpu().split([len(task.prompts) for task in tasks])
                 for task, energy, by_prompt in zip(tasks, energies, logits):
                     if repeat not in task.entries:
@@ -92,13 +94,19 @@ class FusedModule(FrozenModule):
         super().__init__(store, checkpoint, views[0].size, precision)
         self.views, self.tighten = views, tighten
 
+    def batch_size(self, device: torch.device, models: int) -> int:
+        return 1  # whole images are large, and their prompts are outlined one by one
+
+    def read_image(self, sample: Sample) -> np.ndarray:
+        return np.array(sample.grey())  # at full size, since the views are cut from it
+
     def on_predict_start(self) -> None:
         self.predictor = Predictor(self.model, precision=self.precision)
         self.predictor.views, self.predictor.tighten = self.views, self.tighten
 
-    def predict_step(self, batch: Batch) -> None:
-        for task in batch.tasks:
-            grey = task.sample.grey()
+    def measure(self, batch: Batch) -> None:
+        for task, image in zip(batch.tasks, batch.images):
+            grey = image.numpy()
             for repeat, entry in task.entries.items():
                 self.predictor.repeat = repeat
                 rows: Rows = {"energy": None}  # there is no one embedding of the image

@@ -5,9 +5,9 @@ Measuring uses `predict`, because under DDP `test` and `validate` repeat samples
 
 import sys
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from torch import Tensor
@@ -16,12 +16,13 @@ from tqdm import tqdm
 
 from rbsam.backbones import devices
 from rbsam.backbones.adapter import Adapter
-from rbsam.backbones.backbone import Backbone
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.backbones.loading import load_model
 from rbsam.backbones.model import pad_to_square
+from rbsam.data.samples import Sample
 from rbsam.errors import UserError
 from rbsam.gtee.energy import Graphs
+from rbsam.measure.claims import claim
 from rbsam.measure.trainer import make_trainer, user_errors, worker_arguments
 from rbsam.store import Store
 
@@ -30,24 +31,17 @@ MOST_WORKERS = 8  # that read images for one GPU
 
 
 class Batch(NamedTuple):
-    """Some tasks, with their images ready for the encoder."""
+    """Some tasks, with their images as `FrozenModule.read_image` gives them."""
 
     tasks: Sequence[Any]
-    resized: list[Tensor]  # each (h, w) uint8, its longer side the input size
-    graphs: Graphs
-
-
-def collate(backbone: Backbone, image_size: int, tasks: Sequence[Any]) -> Batch:
-    """Do all that needs no model: read and resize the tasks' images."""
-    resized = [torch.from_numpy(backbone.resize(task.sample.grey(), image_size)) for task in tasks]
-    grey = torch.stack([pad_to_square(image, image_size) for image in resized])
-    return Batch(tasks, resized, Graphs(grey))
+    images: list[Tensor]  # each (h, w) uint8, on the CPU
 
 
 class FrozenModule(LightningModule):
-    """A subclass gives `predict_step`. The weights load where they run, so DDP sends little."""
+    """A subclass gives `measure`. The weights load where they run, so DDP sends little."""
 
     description: str  # beside the progress bar
+    shares_work = False  # whether it leaves to other jobs the images that they have claimed
 
     def __init__(
         self,
@@ -63,15 +57,43 @@ class FrozenModule(LightningModule):
         self.image_size, self.precision = image_size, precision
 
     def setup(self, stage: str) -> None:
-        self.model = load_model(self.checkpoint, self.adapter, self.precision)
+        if not hasattr(self, "model"):
+            self.model = load_model(self.checkpoint, self.adapter, self.precision)
 
     def batch_size(self, device: torch.device, models: int) -> int:
         """Return how many images to measure together, if each runs through so many `models`."""
         return max(1, GPU_PIXELS // models // self.image_size**2) if devices.is_gpu(device) else 1
 
+    def read_image(self, sample: Sample) -> np.ndarray:
+        """Return the sample's pixels (h, w) uint8, with the input size as their longer side."""
+        return self.checkpoint.backbone.resize(sample.grey(), self.image_size)
+
+    def collate(self, tasks: Sequence[Any]) -> Batch:
+        """Do all that needs no model. A loader's workers may call this."""
+        return Batch(tasks, [torch.from_numpy(self.read_image(task.sample)) for task in tasks])
+
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, _: int) -> Batch:
-        resized = [image.to(device, non_blocking=device.type == "cuda") for image in batch.resized]
-        return batch._replace(resized=resized)
+        return batch  # the graphs are built on the CPU, so `encoder_inputs` moves the images
+
+    def predict_step(self, batch: Batch) -> None:
+        if not self.shares_work:
+            self.measure(batch)
+            return
+        with claim(self.store, batch.tasks) as claimed:
+            if claimed:
+                images = [batch.images[index] for index in claimed]
+                self.measure(Batch(list(claimed.values()), images))
+
+    def measure(self, batch: Batch) -> None:
+        """Carry out the batch's tasks, and put their rows in the store."""
+        raise NotImplementedError
+
+    def encoder_inputs(self, batch: Batch) -> tuple[Tensor, Graphs]:
+        """Return the normalised images (B, 3, size, size) on the device, and their graphs."""
+        is_cuda = self.device.type == "cuda"
+        moved = [image.to(self.device, non_blocking=is_cuda) for image in batch.images]
+        grey = torch.stack([pad_to_square(image, self.image_size) for image in batch.images])
+        return self.model.inputs(moved, self.image_size), Graphs(grey)
 
     def check_finite(self, values: Tensor, name: str) -> None:
         """Keep an overflow on the image `name` out of the store."""
@@ -100,17 +122,22 @@ class TaskDataModule(LightningDataModule):
         return DataLoader(
             self.tasks,  # type: ignore[arg-type]
             batch_size=batch_size,
-            collate_fn=partial(collate, module.checkpoint.backbone, module.image_size),
+            collate_fn=module.collate,
             pin_memory=device.type == "cuda",
             **worker_arguments(workers),
         )
 
 
-def predict(module: FrozenModule, tasks: Sequence[Any], settings: Mapping[str, Any]) -> None:
-    """Carry out `tasks` under a Trainer with `settings`. Their rows are stored on return."""
+def predict(
+    module: FrozenModule, tasks: Sequence[Any], settings: Mapping[str, Any], may_spread: bool
+) -> None:
+    """Carry out `tasks` under a Trainer with `settings`. Their rows are stored on return.
+
+    Without `may_spread`, only the first of the Trainer's devices is used, from this process.
+    """
     trainer = make_trainer(
         settings,
-        items=len(tasks),
+        items=len(tasks) if may_spread else 1,
         callbacks=[ImageProgress(module.description, len(tasks))],
         default_root_dir=module.store.root,
         enable_checkpointing=bool(settings.get("callbacks")),

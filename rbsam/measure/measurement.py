@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.errors import TrialFinished, UserError
-from rbsam.measure.tasks import ComponentsTask, CountsTask
+from rbsam.measure.tasks import Task
 from rbsam.store import Store
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ ACCEPTED_PRECISIONS = {"auto": ("fp32", "fp16"), "fastest": ("fp32", "fp16", "bf
 TRIAL_SETTINGS = ("fast_dev_run", "limit_predict_batches")
 
 Table = TypeVar("Table")
-Task = TypeVar("Task", ComponentsTask, CountsTask)
 
 
 class NotStored(Exception):
@@ -73,6 +72,7 @@ class Measurement(ABC, Generic[Table, Task]):
 
     context: MeasuringContext
     image_size: int
+    may_spread = True  # over the processes that the Trainer's `devices` asks for
 
     @abstractmethod
     def read(self, precision: str) -> tuple[Table, list[Task]]:
@@ -99,22 +99,38 @@ class Measurement(ABC, Generic[Table, Task]):
         if not self.context.may_measure:
             raise NotStored
         from rbsam.backbones.devices import choose_device, choose_precision
-        from rbsam.measure.frozen import predict
+        from rbsam.measure.claims import wait_for_other_jobs
 
         device = choose_device(self.context.accelerator)
         precision = choose_precision(self.context.precision, device)
         _, tasks = self.read(precision)
-        predict(self.module(precision), tasks, self.context.trainer)
-        table, left = self.read(precision)
+        table, left = self._measure(precision, tasks, shares_work=True)
         if left:
-            raise self._unfinished(tasks, left)
+            self._end_trial(len(tasks) - len(left), len(tasks))
+            wait_for_other_jobs(self.context.store, left)
+            table, left = self.read(precision)
+        if left:  # the jobs that had claimed them wanted other rows, or have died
+            table, left = self._measure(precision, left, shares_work=False)
+        if left:
+            raise UserError(f"{len(left)} images were not measured. Run again to finish them.")
         return table
 
-    def _unfinished(self, tasks: Sequence[Task], left: Sequence[Task]) -> Exception:
+    def _measure(
+        self, precision: str, tasks: Sequence[Task], shares_work: bool
+    ) -> tuple[Table, list[Task]]:
+        """Carry out `tasks`, and then read the table again."""
+        from rbsam.measure.frozen import predict
+
+        if tasks:  # another job may have finished them while torch was imported
+            module = self.module(precision)
+            module.shares_work = shares_work
+            predict(module, tasks, self.context.trainer, self.may_spread)
+        return self.read(precision)
+
+    def _end_trial(self, measured: int, wanted: int) -> None:
         for setting in TRIAL_SETTINGS:
             if self.context.trainer.get(setting):
-                return TrialFinished(
-                    f"trainer.{setting} stopped the run after {len(tasks) - len(left)} of "
-                    f"{len(tasks)} images. They are stored; leave it out to get results."
+                raise TrialFinished(
+                    f"trainer.{setting} stopped the run after {measured} of {wanted} images. "
+                    "They are stored; leave it out to get results."
                 )
-        return UserError(f"{len(left)} images were not measured. Run again to finish them.")

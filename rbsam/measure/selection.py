@@ -95,6 +95,7 @@ class SelectionMethod:
         # The search goes first: it measures the single blocks beside the spans, from one prefix.
         searched = self.search.run(rank_extensions) if self.search.depth else None
         if self.race:
+            table.may_spread = False  # a round takes less time than starting other processes
             singles = race(table.part, len(samples), backbone.candidates, self.score, self.seed)
         else:
             singles = table.part(images, backbone.candidates)

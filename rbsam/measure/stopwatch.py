@@ -19,7 +19,6 @@ from rbsam.data.prompts import TIGHT
 from rbsam.measure.components import MeasureComponents
 from rbsam.measure.cost import MeasureCost, Timing, TimingProtocol, Work, every_model
 from rbsam.measure.counts import MeasureCounts
-from rbsam.measure.frozen import collate
 from rbsam.measure.labelled import LabelledImage
 from rbsam.measure.measurement import Measurement, MeasuringContext, without_store
 from rbsam.outline.predictor import Predictor
@@ -109,8 +108,7 @@ class Stopwatch:
         module.to(self.device)
 
         def step(some: Sequence[Any]) -> None:
-            batch = collate(self.context.checkpoint.backbone, module.image_size, some)
-            module.predict_step(module.transfer_batch_to_device(batch, module.device, 0))
+            module.measure(module.collate(some))
 
         size = module.batch_size(module.device, len(tasks[0].repeats))
         return [partial(step, tasks[start : start + size]) for start in range(0, len(tasks), size)]

@@ -1,14 +1,15 @@
 """The work that a table lacks, one image at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self, TypeVar
 
 from rbsam.backbones.repeats import Extra, Repeat, extended, label
 from rbsam.data.prompts import Prompt, PromptRule, Target
 from rbsam.data.samples import Sample
 from rbsam.measure.labelled import LabelledImage
-from rbsam.store import digest
+from rbsam.store import Store, digest
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,17 @@ class ComponentsTask:
     def repeats(self) -> list[Repeat]:
         """The models that the task runs."""
         return [self.base, *(extended(self.base, extra) for extra in self.extras)]
+
+    @property
+    def store_entries(self) -> list[str]:
+        """The entries that the task writes to."""
+        return [self.entry]
+
+    def still_missing(self, store: Store) -> Self | None:
+        """Return the part of the task whose rows `store` lacks, or None if it has them all."""
+        rows = store.read(self.entry)
+        extras = [extra for extra in self.extras if components_row(self.base, extra) not in rows]
+        return replace(self, extras=extras) if extras else None
 
 
 def components_row(base: Repeat, extra: Extra) -> str:
@@ -49,6 +61,23 @@ class CountsTask:
         """The models that the task runs."""
         return list(self.entries)
 
+    @property
+    def store_entries(self) -> list[str]:
+        """The entries that the task writes to."""
+        return list(self.entries.values())
+
+    def still_missing(self, store: Store) -> Self | None:
+        """Return the part of the task whose rows `store` lacks, or None if it has them all."""
+        wanted: set[str] = set()
+        for prompt, targets in self.prompts.items():
+            wanted.update(counts_row(target, prompt) for target in targets)
+        entries = {
+            repeat: entry
+            for repeat, entry in self.entries.items()
+            if not wanted.issubset(store.read(entry))
+        }
+        return replace(self, entries=entries) if entries else None
+
     @cached_property
     def prompts(self) -> dict[Prompt, set[Target]]:
         """Each distinct prompt, with the targets that its masks are scored against."""
@@ -57,6 +86,9 @@ class CountsTask:
             for rule in self.rules:
                 prompts.setdefault(prompt_for(self.image, target, rule), set()).add(target)
         return prompts
+
+
+Task = TypeVar("Task", ComponentsTask, CountsTask)
 
 
 def prompt_for(image: LabelledImage, target: Target, rule: PromptRule) -> Prompt:
