@@ -47,10 +47,9 @@ class MeasuringContext:
     may_measure: bool = True
 
     def __post_init__(self) -> None:
-        if self.precision not in (*ACCEPTED_PRECISIONS, *PRECISIONS):
-            raise UserError(
-                f"precision must be one of auto, {', '.join(PRECISIONS)}; got {self.precision}."
-            )
+        allowed = (*ACCEPTED_PRECISIONS, *PRECISIONS)
+        if self.precision not in allowed:
+            raise UserError(f"precision must be one of {', '.join(allowed)}; got {self.precision}.")
         if "precision" in self.trainer:  # the store's keys must know it
             raise UserError("Set precision=fp32, fp16 or bf16 in place of trainer.precision.")
 
