@@ -79,6 +79,8 @@ def _papers_model(settings: Sequence[str]) -> list[str]:
     groups = {key_of(setting).partition(".")[0] for setting in settings if "=null" not in setting}
     if "resume" in groups or groups.isdisjoint(MODEL_SETTINGS):
         return []
+    if any(setting.lstrip("+").startswith("backbone=sam2") for setting in settings):
+        return []  # the paper has no block for SAM 2
     keys = set(map(key_of, settings))
     backbone = [] if "backbone" in keys else ["backbone=vit_b"]
     return backbone if keys & {"repeat", "repeat.blocks"} else [*backbone, "repeat=paper"]

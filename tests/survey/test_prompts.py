@@ -135,6 +135,7 @@ def test_the_default_outlines_a_wreck_from_a_loose_box_or_a_point_and_flags_seab
         ([], "sam2_tiny", "none", 2),
         (["+experiment=fast"], "sam2_tiny", "none", 1),
         (["backbone=vit_b"], "vit_b", "paper", 3),
+        (["backbone=sam2_tiny", "views=[{size:448,margin:1}]"], "sam2_tiny", "none", 1),
         (["repeat=selected", "+experiment=fast"], "vit_b", "selected", 2),
         (["backbone.weights=sam.pth"], "vit_b", "paper", 3),
         (["image_size=512"], "vit_b", "paper", 3),
