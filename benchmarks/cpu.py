@@ -1,4 +1,4 @@
-"""ViT-B on the CPU beside its peers: one pass, a box to an outline, and all twelve candidates.
+"""ViT-B on the CPU beside its peers: one pass, and all twelve candidates.
 
     python benchmarks/cpu.py [--rounds 3] [--all-peers] [--no-candidates] [--resume]
 
@@ -8,19 +8,16 @@ On a CPU with bf16 in hardware, everything is timed in that precision too.
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import torch
 from floor import products_alone
 from harness import Results, resumable_parser, show
-from peers import Pass, openvino_passes, slower_passes
+from peers import Pass, openvino_passes, slower_passes, vit_graph
 from torch import Tensor
 
 import rbsam
 from rbsam.backbones.cpu import best_kernels
 from rbsam.backbones.devices import autocast
 from rbsam.backbones.repeats import SAM, candidates, route
-from rbsam.data.prompts import tight_box
-from rbsam.data.simulate import simulate_tile
 
 DEPTH = 12
 TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -39,16 +36,6 @@ def all_candidates(encoder: torch.nn.Module, precision: str, image: Tensor) -> N
     with autocast("cpu", precision):
         for _, stages in encoder.branches(image, ROUTES):
             encoder.neck(stages)
-
-
-def outline_jobs() -> dict[str, Callable[[], object]]:
-    """One box on a simulated tile to its outline, at the default precision."""
-    grey, mask = simulate_tile(0, 0, 0, 0, size=1024)
-    box, jobs = np.array(tight_box(mask)), {}
-    for name, fast in (("box to outline", False), ("box to outline, fast", True)):
-        predictor = rbsam.load_predictor("vit_b", device="cpu", fast=fast)
-        jobs[name] = partial(predictor.outline, grey, box)
-    return jobs
 
 
 def main() -> None:
@@ -81,13 +68,13 @@ def main() -> None:
     # The slow peers are far behind, so one round tells enough. It also warms the machine up.
     slow = {"stock": stock} | (slower_passes(stock) if options.all_peers else {})
     seconds = results.in_turns("slow peers", timed(slow), rounds=1)
-    jobs = timed(openvino_passes(stock))
+    jobs = timed(openvino_passes(vit_graph(stock)))
     for precision, encoder in encoders.items():
         jobs |= timed({f"rbsam, {precision}": partial(one_pass, encoder, precision)})
         jobs[f"products alone, {precision}"] = products_alone(TYPES[precision])
     integers = rbsam.load_predictor("vit_b", device="cpu", precision="int8").model.image_encoder
     jobs |= timed({"rbsam, int8": partial(one_pass, integers, "int8")})
-    seconds |= results.in_turns("pass", jobs | outline_jobs(), options.rounds)
+    seconds |= results.in_turns("pass", jobs, options.rounds)
     show("One pass at 1024 px", seconds, yardstick=OPENVINO["fp32"])
     for precision in precisions:
         over = seconds[f"rbsam, {precision}"] / seconds[f"products alone, {precision}"] - 1

@@ -1,4 +1,4 @@
-"""Every job as users call it, in a new process: with an empty store, and then again.
+"""The research jobs as users call them, in a new process: with an empty store, and then again.
 
 python benchmarks/jobs.py [--images 1 4] [--resume]   # simulated 1024 px tiles, one wreck on each
 """
@@ -8,51 +8,37 @@ from pathlib import Path
 
 from harness import Results, in_new_process, resumable_parser
 
-from rbsam.data.csvfile import write_csv
 from rbsam.data.images import write_png
-from rbsam.data.prompts import tight_box
 from rbsam.data.simulate import simulate_tile
 from rbsam.report.terminal import text_table
 
-PYTHON = "import csv, pathlib, sys, rbsam; data, cache = map(pathlib.Path, sys.argv[1:]); "
+PYTHON = "import pathlib, sys, rbsam; data, cache = map(pathlib.Path, sys.argv[1:]); "
 SELECT = "rbsam.select_block(sorted(data.glob('images/*')), cache_dir=cache)"
-SEGMENT = (
-    "model = rbsam.load_predictor(cache_dir=cache); _, *rows = csv.reader(open(data / 'b.csv')); "
-    "[rbsam.segment(data / 'images' / name, box, model) for name, *box in rows]"
-)
 
 
 def write_data(folder: Path, images: int) -> None:
-    """Images, masks and a table of boxes."""
-    boxes = []
+    """Images and their masks."""
     for site in range(images):
         grey, mask = simulate_tile(2, site, 0, 0, size=1024)
         write_png(folder / f"images/{site}.png", grey)
         write_png(folder / f"masks/{site}.png", mask.astype("uint8"))
-        boxes.append([f"{site}.png", *tight_box(mask)])
-    write_csv(folder / "b.csv", ["image", "x_min", "y_min", "x_max", "y_max"], boxes)
 
 
 def commands(data: Path, cache: Path, run: str) -> dict[str, list[object]]:
     """The interpreter's arguments for each job. `run` names its output folder."""
     where = [f"cache_dir={cache}", f"hydra.run.dir={cache}/{run}"]
     labelled = [*where, "data=folder", f"data.root={data}", "image_size=448"]
-    boxed = [*where, f"input={data}/images", f"boxes={data}/b.csv"]
     return {
         "rbsam select": ["-m", "rbsam", "select", *labelled[:-1]],
         "rbsam.select_block": ["-c", PYTHON + SELECT, data, cache],
         "rbsam evaluate, 448 px": ["-m", "rbsam", "evaluate", *labelled, "repeat=b1"],
-        "rbsam segment": ["-m", "rbsam", "segment", *boxed],
-        "rbsam.segment": ["-c", PYTHON + SEGMENT, data, cache],
     }
 
 
-def measure(job: str, data: Path) -> list[float | None]:
+def measure(job: str, data: Path) -> list[float]:
     """A job's seconds and peak GB on an empty store, and its seconds when it is run again."""
     with tempfile.TemporaryDirectory() as cache:
         seconds, peak = in_new_process(commands(data, Path(cache), "first")[job])
-        if "segment" in job:  # outlines are not stored
-            return [seconds, peak, None]
         return [seconds, peak, in_new_process(commands(data, Path(cache), "second")[job])[0]]
 
 

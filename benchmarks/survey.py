@@ -1,80 +1,177 @@
-"""Time and peak memory of `rbsam segment`, on a small GeoTIFF and on a 40,000 x 40,000 mosaic.
+"""The surveyor's path beside plain SAM 2.1-tiny: one box, a cold start, and many boxes at once.
 
-    python benchmarks/survey.py [--rounds 3] [setting=value ...]
+    python benchmarks/survey.py [--rounds 3] [--boxes 200]
 
-Both files hold the same simulated pixels; the rest of the mosaic is no-data and is not stored.
+It runs on the simulated survey of `rbsam sample`. The first run also exports the peer to ONNX.
 """
 
 import argparse
-import json
-import shutil
-import statistics
+import csv
 import tempfile
+from collections.abc import Callable
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import rasterio
+import torch
 from affine import Affine
-from harness import in_new_process
+from harness import in_new_process, in_turns, seconds_of, show
+from peers import sam2_outline, sam2_passes
+from rasterio.windows import Window
 
-SIDE, MOSAIC, OFFSET = 1024, 40_000, 23_456  # pixels
-PIXEL = 0.1  # metres
-WEST, NORTH = 512_000, 5_365_000  # of the data, in UTM zone 19N
-BOX = [WEST + 38, NORTH - 56, WEST + 64, NORTH - 46]
+import rbsam
+from rbsam.backbones.cpu import best_kernels
+from rbsam.data.csvfile import write_csv
+from rbsam.outline.predictor import Predictor
+from rbsam.outline.sketch import outline_prompt
+from rbsam.outline.window import EDGES_TO_INDICES, window_around
+from rbsam.report.terminal import text_table
+from rbsam.sonar.simulator.sample import write_sample
+from rbsam.survey.targets import EDGES
 
+WHOLE, WINDOW = 1024, 512  # the peer's input, in pixels
+WINDOW_MARGIN = 0.7  # box lengths of seabed on each side, in the peer's window
+JITTER = 3  # pixels by which each side of a repeated box moves, at most
+TIMED_BOXES = 10  # the model's own time is taken on so many, before the command and after it
+MOSAIC_SIDE, MOSAIC_OFFSET = 40_000, 23_456  # pixels: its size, and where its only data begin
 
-def simulated_wreck() -> np.ndarray:
-    """A bright 24 x 8 m hull and its shadow, under speckle."""
-    y, x = np.indices((SIDE, SIDE))
-    echo = np.full((SIDE, SIDE), 70.0)
-    for centre, level in ((550, 8), (510, 170)):
-        echo[np.hypot((x - 510) / 120, (y - centre) / 40) < 1] = level
-    speckle = np.random.default_rng(0).gamma(8, 1 / 8, echo.shape)
-    return (echo * speckle).clip(1, 255).astype(np.uint8)
-
-
-def write_geotiff(path: Path, side: int, offset: int) -> None:
-    """A square raster that holds the wreck `offset` pixels from its corner."""
-    transform = Affine(PIXEL, 0, WEST - offset * PIXEL, 0, -PIXEL, NORTH + offset * PIXEL)
-    layout = {"tiled": True, "sparse_ok": True, "compress": "deflate", "nodata": 0}
-    with rasterio.open(
-        path, "w", "GTiff", side, side, 1, "EPSG:32619", transform, "uint8", **layout
-    ) as raster:
-        raster.write(simulated_wreck(), 1, window=((offset, offset + SIDE),) * 2)
+Box = tuple[str, np.ndarray]  # an input's name, and (4,) pixel edges on it
 
 
-def measure(path: Path, settings: list[str]) -> tuple[float, float]:
-    """Seconds and peak GB of one whole command, start-up included."""
-    command = ["-m", "rbsam", "segment", f"input={path}", "boxes_crs=EPSG:32619", f"box={BOX}"]
-    shutil.rmtree(path.with_suffix(""), ignore_errors=True)  # the previous round's results
-    return in_new_process([*command, f"hydra.run.dir={path.with_suffix('')}", *settings])
+def repeated_boxes(sample: Path, count: int) -> list[Box]:
+    """So many boxes: those of the sample in turn, each moved a little."""
+    rows = csv.DictReader((sample / "boxes.csv").read_text("utf-8-sig").splitlines())
+    random = np.random.default_rng(0)
+    boxes = []
+    for row in islice(cycle(rows), count):
+        edges = np.array([float(row[edge]) for edge in EDGES])
+        boxes.append((row["image"], edges + random.integers(-JITTER, JITTER + 1, 4)))
+    return boxes
 
 
-def area(path: Path) -> float:
-    """Square metres of the outline that the command found in `path`."""
-    collection = json.loads((path.with_suffix("") / "outlines.geojson").read_bytes())
-    return collection["features"][0]["properties"]["area_m2"]
+def outline(predictor: Predictor, grey: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """rbsam's mask for a box on a picture in memory: all that its models do, and no more."""
+    return outline_prompt(grey, rbsam.Prompt(box - EDGES_TO_INDICES), predictor)[0]
+
+
+def peer_jobs(grey: np.ndarray, box: np.ndarray) -> dict[str, Callable[[], np.ndarray]]:
+    """The peer in each runtime: on the whole picture, as samgeo runs it, and on a window."""
+    window = window_around(box, grey.shape, WINDOW_MARGIN)
+    in_window = grey[window.slices], box - (window.left, window.top) * 2
+    jobs = {}
+    for runtime, run in sam2_passes(WHOLE).items():
+        jobs[f"whole picture, {runtime}"] = partial(sam2_outline, run, WHOLE, grey, box)
+    for runtime, run in sam2_passes(WINDOW).items():
+        jobs[f"window, {runtime}"] = partial(sam2_outline, run, WINDOW, *in_window)
+    return jobs
+
+
+def time_one_box(
+    survey: rbsam.Survey, predictor: Predictor, first: Box, rounds: int
+) -> dict[str, float]:
+    """The seconds from one box to its outline, with every model loaded."""
+    image, box = first
+    grey = survey.picture(image)
+    jobs = peer_jobs(grey, box)
+    jobs["rbsam"] = partial(outline, predictor, grey, box)
+    jobs["rbsam, fast"] = partial(outline, rbsam.load_predictor(fast=True, device="cpu"), grey, box)
+    for name, job in jobs.items():  # this also warms each of them up
+        if not job().any():
+            raise SystemExit(f"{name} found no outline, so its time would mean nothing.")
+    draft = survey.draft(box, predictor, image)
+    interactive = {
+        "rbsam, a measured draft": partial(survey.draft, box, predictor, image),
+        "rbsam, a refining click": partial(draft.refine, [(box[:2] + box[2:]) / 2]),
+    }
+    return in_turns({**jobs, **interactive}, rounds)
+
+
+def segment(scratch: Path, *settings: str) -> tuple[float, float]:
+    """The seconds and peak GB of `rbsam segment`, in a new process and a new run folder."""
+    folder = f"hydra.run.dir={tempfile.mkdtemp(dir=scratch)}"
+    return in_new_process(["-m", "rbsam", "segment", "trainer=cpu", folder, *settings])
+
+
+def time_cold_start(sample: Path, first: Box, rounds: int) -> dict[str, float]:
+    """The seconds of a new process that imports torch, and of one that outlines a box."""
+    image, box = first
+    one_box = partial(segment, sample, f"input={sample / 'lines' / image}", f"box={box.tolist()}")
+    one_box()  # the first run compiles the code and identifies the weights
+    import_torch = partial(in_new_process, ["-c", "import torch"])
+    return in_turns({"import torch": import_torch, "rbsam segment": one_box}, rounds)
+
+
+def time_many_boxes(
+    sample: Path, survey: rbsam.Survey, predictor: Predictor, boxes: list[Box]
+) -> dict[str, float]:
+    """The seconds of one command for all the boxes, and those that the models alone would take."""
+    write_csv(sample / "many.csv", ["image", *EDGES], [[image, *box] for image, box in boxes])
+    pictures = {image: survey.picture(image) for image in survey.inputs}
+    timed = boxes[:TIMED_BOXES]
+
+    def models_alone() -> None:
+        for image, box in timed:
+            outline(predictor, pictures[image], box)
+
+    before = seconds_of(models_alone)
+    command, _ = segment(sample, f"input={sample / 'lines'}", f"boxes={sample / 'many.csv'}")
+    per_box = (before + seconds_of(models_alone)) / (2 * len(timed))
+    return {"the models alone": per_box * len(boxes), "rbsam segment": command}
+
+
+def time_large_mosaic(scratch: Path, grey: np.ndarray, box: np.ndarray) -> tuple[float, float]:
+    """The seconds and peak GB for one box on a huge GeoTIFF, which holds `grey` and no more."""
+    path = scratch / "mosaic.tif"
+    grid = {"crs": "EPSG:32619", "transform": Affine(0.1, 0, 512_000, 0, -0.1, 5_365_000)}
+    layout = {"tiled": True, "sparse_ok": True, "nodata": 0, "dtype": "uint8"}
+    with rasterio.open(path, "w", "GTiff", MOSAIC_SIDE, MOSAIC_SIDE, 1, **grid, **layout) as raster:
+        raster.write(grey, 1, window=Window(MOSAIC_OFFSET, MOSAIC_OFFSET, *grey.shape[::-1]))
+    return segment(scratch, f"input={path}", f"box={(box + MOSAIC_OFFSET).tolist()}")
+
+
+def summary(box: dict[str, float], cold: dict[str, float], many: dict[str, float]) -> str:
+    """A table that sets each job beside its yardstick. The peer is in its fastest runtime."""
+    rows = []
+    for ours, kind in (("rbsam", "whole picture"), ("rbsam, fast", "window")):
+        peer = min((name for name in box if name.startswith(kind)), key=box.__getitem__)
+        speed = f"{box[peer] / box[ours]:.2f}x the speed"
+        rows.append([f"one box: {ours}", box[ours], peer, box[peer], speed])
+    ours, floor = cold["rbsam segment"], cold["import torch"] + box["rbsam"]
+    rows.append(["cold start", ours, "import torch, and the box", floor, f"{ours - floor:+.2f} s"])
+    ours, floor = many["rbsam segment"], many["the models alone"]
+    rows.append(["many boxes", ours, "the models alone", floor, f"{ours / floor - 1:+.0%}"])
+    cells = [[job, f"{a:.2f}", other, f"{b:.2f}", result] for job, a, other, b, result in rows]
+    return text_table(["job", "seconds", "beside", "seconds", ""], cells)
 
 
 def main() -> None:
-    """Print one table row for each file."""
+    """Print each measurement as it finishes, and then the summary."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("settings", nargs="*")
-    arguments = parser.parse_args()
+    parser.add_argument("--boxes", type=int, default=200)
+    options = parser.parse_args()
+    torch.set_grad_enabled(False)
+    print(f"{torch.get_num_threads()} threads, PyTorch {torch.__version__}, {best_kernels()}")
     with tempfile.TemporaryDirectory() as folder:
-        paths = {side: Path(folder, f"{side}.tif") for side in (SIDE, MOSAIC)}
-        write_geotiff(paths[SIDE], SIDE, 0)
-        write_geotiff(paths[MOSAIC], MOSAIC, OFFSET)
-        rounds = [
-            [measure(path, arguments.settings) for path in paths.values()]
-            for _ in range(arguments.rounds)
-        ]
-        print("| pixels | median time (s) | peak memory (GB) | outline (m²) |\n|---|---|---|---|")
-        for (side, path), runs in zip(paths.items(), zip(*rounds)):
-            seconds, peaks = zip(*runs)
-            cells = f"{statistics.median(seconds):.1f} | {max(peaks):.2f} | {area(path)}"
-            print(f"| {side:,} x {side:,} | {cells} |")
+        sample = Path(folder)
+        write_sample(sample)
+        boxes = repeated_boxes(sample, options.boxes)
+        survey, predictor = rbsam.Survey(sample / "lines"), rbsam.load_predictor(device="cpu")
+
+        one_box = time_one_box(survey, predictor, boxes[0], options.rounds)
+        show("One box to its outline, with the model loaded", one_box)
+        cold = time_cold_start(sample, boxes[0], options.rounds)
+        show("A cold start", cold)
+        many = time_many_boxes(sample, survey, predictor, boxes)
+        show(f"{len(boxes)} boxes, with all outputs", many)
+        image, box = boxes[0]
+        seconds, peak = time_large_mosaic(sample, survey.picture(image), box)
+        print(
+            f"\nOne box on a mosaic {MOSAIC_SIDE:,} pixels square: {seconds:.1f} s, {peak:.2f} GB."
+        )
+    print(f"\n{summary(one_box, cold, many)}")
 
 
 if __name__ == "__main__":
