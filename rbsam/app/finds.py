@@ -26,6 +26,7 @@ from rbsam.locations import cache_folder
 from rbsam.store import Store
 from rbsam.survey.contacts import group_by_contact
 from rbsam.survey.digests import LARGEST_HASHED, file_digest
+from rbsam.survey.inputs import InputOptions
 from rbsam.survey.merging import number_contacts
 from rbsam.survey.plan import Plan
 from rbsam.survey.scan import SurveyScan
@@ -34,6 +35,7 @@ from rbsam.survey.targets import Target
 
 NEARBY_DEGREES = 0.005  # of latitude: sightings further apart than this are not compared
 SAME_PLACE = 0.5  # of the smaller box: two boxes that share more show the same thing
+SMALLEST_PART = 0.25  # of a find: a box counts as no smaller, so that no speck hides a wreck
 SECONDS_BETWEEN_OFFERS = 30  # on a long line, finds are added before its search has ended
 
 
@@ -82,7 +84,8 @@ def boxes_taken(rows: Transaction, inputs: Inputs, tiles: dict[str, tuple[int, i
 
 def is_taken(box: np.ndarray, taken: np.ndarray) -> bool:
     """Whether a (4,) box shows the same thing as any of (N, 4) others."""
-    return bool((shared_area(box, taken) > SAME_PLACE * np.minimum(area(box), area(taken))).any())
+    smaller = area(taken).clip(SMALLEST_PART * area(box), area(box))
+    return bool((shared_area(box, taken) > SAME_PLACE * smaller).any())
 
 
 def search(report: Report, setup: Setup, names: Sequence[str]) -> str:
@@ -104,7 +107,7 @@ def search(report: Report, setup: Setup, names: Sequence[str]) -> str:
         try:
             targets = inputs.survey.outline(plan, load_predictor())
         except IncompleteError as error:
-            targets = [target for target in error.targets if target.number is not None]
+            targets = error.targets
             failures.extend(error.failures)
         return add_finds(project, inputs, targets, tiles)
 
@@ -145,14 +148,17 @@ def add_finds(
 
 def add_run(project: Project, inputs: Inputs, folder: Path) -> list[str]:
     """Add an earlier run's targets, in their contacts. Returns sentences on what was done."""
-    digests = run_record(folder).get("digests", {})
+    record = run_record(folder)
+    digests, config = record.get("digests", {}), record.get("config") or {}
+    earlier = inputs.options_with(config)
     targets = inputs.survey.read(folder)
     on_input = defaultdict(list)
     for target in targets:
         on_input[target.image if target.number else ""].append(target)
     notices, usable = [], []
     for name, found in on_input.items():
-        reason = _unusable(inputs, name, found[0], digests.get(f"the input {name}"))
+        recorded = digests.get(name, {}).get(f"the input {name}")
+        reason = _unusable(inputs, name, found[0], recorded, earlier)
         if reason:
             notices.append(f"Left out {counted(len(found), 'target')} of the run: {reason}.")
         else:
@@ -169,12 +175,14 @@ def add_run(project: Project, inputs: Inputs, folder: Path) -> list[str]:
             }
             number = rows.new_contact(words)
             for target in contact.targets:
-                _add_find(rows, inputs, target, number)
+                _add_find(rows, inputs, target, number, earlier)
     return [f"Added {counted(len(new), 'sighting')} from {folder}.", *notices]
 
 
-def _unusable(inputs: Inputs, name: str, target: Target, recorded: str | None) -> str | None:
-    """Why a run's targets on the input `name` cannot be placed, if they cannot."""
+def _unusable(
+    inputs: Inputs, name: str, target: Target, recorded: str | None, earlier: InputOptions
+) -> str | None:
+    """Why a run's targets on an input cannot be placed, given its digest and the run's options."""
     if not name:
         return "no input covered them, or they failed"
     if name not in inputs.indices:
@@ -184,6 +192,8 @@ def _unusable(inputs: Inputs, name: str, target: Target, recorded: str | None) -
         shape = inputs.survey.source(name).shape
     except UserError as error:
         return str(error).rstrip(".")
+    if inputs.layout(name, earlier) != inputs.layout(name):
+        return f"it read {name} with another xtf.frequency or xtf.port_order"
     # The digest of a larger file changes when it is only copied.
     is_comparable = recorded is not None and path.stat().st_size <= LARGEST_HASHED
     if shape != target.image_shape or (is_comparable and file_digest([path]) != recorded):
@@ -199,8 +209,15 @@ def _new_among(
     return [target for target, box in zip(targets, boxes) if not is_taken(box, taken)]
 
 
-def _add_find(rows: Transaction, inputs: Inputs, target: Target, contact: int) -> None:
+def _add_find(
+    rows: Transaction,
+    inputs: Inputs,
+    target: Target,
+    contact: int,
+    measured_with: InputOptions | None = None,
+) -> None:
     sighting = new_sighting(inputs, target, contact)
     is_drawn = target.quality is None and not target.in_pixels.is_empty  # no model made it
-    rows.save(replace(sighting, is_drawn=is_drawn))
+    placing = inputs.placing(target.image, measured_with)
+    rows.save(replace(sighting, is_drawn=is_drawn, placing=placing))
     rows.note_offered(sighting.fingerprint, sighting.place)

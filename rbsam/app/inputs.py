@@ -2,10 +2,11 @@
 
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from rbsam.data.sonar_files import is_line
 from rbsam.data.source import InputFile
 from rbsam.errors import UserError
 from rbsam.store import digest, file_state
+from rbsam.survey.input_files import input_options
+from rbsam.survey.inputs import InputOptions
 from rbsam.survey.survey import Survey
 
 BLOCKS, BLOCK_BYTES = 16, 2**16  # so much of a file is read for its fingerprint
@@ -33,6 +36,7 @@ class Inputs:
         self.survey = Survey(setup.input, **setup.reading)
         self.names = self.survey.inputs
         self.indices = {name: index for index, name in enumerate(self.names)}
+        self._reading = setup.reading
         self._lock = threading.RLock()
         self._fingerprints: dict[str, str | None] = {}
         self._states: dict[str, str] = {}
@@ -68,14 +72,25 @@ class Inputs:
                 contents = _sampled_digest(self.path(name))
             except (KeyError, OSError):
                 return None
-            xtf = self.survey.files.options.xtf
-            layout = [xtf.frequency, xtf.port_order] if is_line(self.path(name)) else []
-            self._fingerprints[name] = digest(contents, layout)
+            self._fingerprints[name] = digest(contents, self.layout(name))
         return self._fingerprints[name]
 
-    def placing(self, name: str) -> str:
+    def options_with(self, settings: Mapping[str, Any]) -> InputOptions:
+        """The survey's options, with those replaced that an earlier run's `settings` have."""
+        merged = {"polarity": "normal", **self._reading, **settings}
+        input_crs, pixel_size, band, xtf = map(
+            merged.get, ("input_crs", "pixel_size", "band", "xtf")
+        )
+        return input_options(input_crs, pixel_size, band, merged["polarity"], xtf)
+
+    def layout(self, name: str, options: InputOptions | None = None) -> list[str]:
+        """Those of the options, by default the survey's, that decide what each pixel shows."""
+        xtf = (options or self.survey.files.options).xtf
+        return [xtf.frequency, xtf.port_order] if is_line(self.path(name)) else []
+
+    def placing(self, name: str, options: InputOptions | None = None) -> str:
         """A digest of what an outline's position and size depend on, besides the input itself."""
-        options, path = self.survey.files.options, self.path(name)
+        options, path = options or self.survey.files.options, self.path(name)
         crs = options.crs and options.crs.srs
         if is_line(path):
             return digest(crs, options.polarity, asdict(options.xtf))

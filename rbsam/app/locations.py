@@ -1,17 +1,20 @@
 """Where the app finds its survey and keeps its project, if the user does not say."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
-from rbsam.data.files import user_path
+from rbsam.data.files import user_path, walk
 from rbsam.errors import UserError
 from rbsam.locations import cache_folder
 from rbsam.sonar.simulator.sample import write_sample
 from rbsam.store import digest
-from rbsam.survey.results import RECORD
+from rbsam.survey.inputs import INPUT_SUFFIXES
+from rbsam.survey.results import MASKS, OVERLAYS, RECORD
 
 PROJECTS = "~/rbsam-projects"
+WRITTEN_PICTURES = re.compile(f"{MASKS}|{OVERLAYS}")
 
 
 def default_project(survey: Path) -> Path:
@@ -26,6 +29,11 @@ def sample_lines(cache_dir: str | None) -> Path:
     if not (folder / "README.txt").exists():  # the last file that is written
         write_sample(folder)
     return folder / "lines"
+
+
+def is_run(folder: Path) -> bool:
+    """Whether a folder holds the results of a run, and no inputs beside them."""
+    return (folder / RECORD).is_file() and not walk(folder, INPUT_SUFFIXES, WRITTEN_PICTURES)
 
 
 def run_record(folder: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ are also kept as steps, with each row as it was before and after, for undo and r
 """
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -112,10 +113,18 @@ class Transaction:
         """Replace a contact's name, class and notes."""
         self._write("contacts", contact, json.dumps(description))
 
-    def contacts_since(self, revision: int) -> list[int]:
-        """The contacts that have changed after that revision."""
-        rows = self.execute("SELECT id FROM contacts WHERE revision > ? ORDER BY id", [revision])
-        return [id for (id,) in rows]
+    def contacts_since(self, revision: int, until: float = math.inf) -> list[int]:
+        """The contacts whose last change came after one revision, and not after another."""
+        query = "SELECT id FROM contacts WHERE revision > ? AND revision <= ? ORDER BY id"
+        return [id for (id,) in self.execute(query, [revision, until])]
+
+    def revision_after(self, revision: int, count: int) -> int:
+        """The revision by which so many more contacts have changed, or else the latest."""
+        query = (
+            "SELECT revision FROM contacts WHERE revision > ? ORDER BY revision LIMIT 1 OFFSET ?"
+        )
+        row = self.execute(query, [revision, count - 1]).fetchone()
+        return row[0] if row else self.revision
 
     def offered(self, fingerprint: str) -> list[list[float]]:
         """The box of each find that was ever added on an input, also if it was deleted since."""

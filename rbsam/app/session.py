@@ -17,6 +17,8 @@ from rbsam.app.views import View, contact_view
 from rbsam.data.files import PROJECT_EXPORTS
 from rbsam.errors import UserError
 
+CONTACTS_AT_ONCE = 100  # in one answer, so that a large project does not hold up the first picture
+
 
 class Session(AbstractContextManager):
     """Opens the survey and its project, and starts to load the model and to draw the map.
@@ -32,9 +34,10 @@ class Session(AbstractContextManager):
         self.inputs = Inputs(setup)
         _refuse_project_among_inputs(setup)
         self.project = Project(setup.project)
-        self.notices = [*self.inputs.survey.files.notes, *follow_inputs(self.project, self.inputs)]
+        self.notices = list(self.inputs.survey.files.notes)
         if setup.results:
             self.notices += finds.add_run(self.project, self.inputs, setup.results)
+        self.notices += follow_inputs(self.project, self.inputs)
         with self.project.writing() as rows:
             rows.settings = {"input": str(setup.input), **setup.reading}
         self.pictures = Pictures(self.inputs)
@@ -70,11 +73,13 @@ class Session(AbstractContextManager):
         tasks = {name: dict(task.status) for name, task in self.tasks.items()}
         drawn = tasks["map"].pop("chart", {})
         with self.project.reading() as rows:
-            changed = rows.contacts_since(since)
+            until = rows.revision_after(since, CONTACTS_AT_ONCE)
+            changed = rows.contacts_since(since, until)
             undo, redo = rows.next_step(is_redo=False), rows.next_step(is_redo=True)
             return {
                 "session": self.id,
-                "revision": rows.revision,
+                "revision": until,
+                "has_more": until < rows.revision,
                 "contacts": [contact_view(rows, self.inputs, number) for number in changed],
                 "undo": undo and undo[1],
                 "redo": redo and redo[1],

@@ -42,7 +42,11 @@ def _sighting_view(inputs: Inputs, sighting: Sighting) -> View:
     problem = inputs.problem(sighting)
     own = ("id", "contact", "verdict", "stamp", "include", "exclude", "is_drawn")
     corners = target.in_pixels if sighting.is_drawn else few_corners(target.in_pixels)
-    facts = dict(wording.sighting_figures(target))
+    facts = []
+    if target.range_m is not None:
+        facts.append(f"{target.range_m:.1f} m to {target.side}")
+    if target.altitude_m is not None:
+        facts.append(f"altitude {target.altitude_m:.1f} m")
     return {key: getattr(sighting, key) for key in own} | {
         "image": target.image,
         "input": None if problem else inputs.indices[target.image],
@@ -55,7 +59,7 @@ def _sighting_view(inputs: Inputs, sighting: Sighting) -> View:
         "shadow_handle": sighting.shadow_end or shadow_handle(target),
         "has_own_shadow": sighting.shadow_end is not None,
         "sizes": _sizes(target),
-        "facts": [(key, facts[key]) for key in ("Side", "Range", "Altitude") if key in facts],
+        "facts": " · ".join(facts),
         "flags": [wording.flag_words(flag) for flag in target.flags],
     }
 
@@ -107,5 +111,5 @@ def point_view(source: Source, x: float, y: float) -> View:
     if "range_m" in facts:
         parts.append(f"{facts['range_m']:.1f} m to {facts['side']}")
     if "time" in facts:
-        parts.append(facts["time"].replace("T", " "))
+        parts.append(facts["time"].partition("T")[2])
     return {"text": "  ·  ".join([*parts, f"x {x:.0f}, y {y:.0f}"]), "position": position}

@@ -10,7 +10,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from rbsam.api import load_predictor
-from rbsam.app.locations import default_project, run_settings, sample_lines
+from rbsam.app.locations import default_project, is_run, run_settings, sample_lines
 from rbsam.app.project import stored_settings
 from rbsam.app.server import listen, serve
 from rbsam.app.session import Session
@@ -47,6 +47,8 @@ def _setup(run: Run) -> Setup:
     """What to open. An earlier run, or else the project, supplies what the command leaves out."""
     cfg = run.cfg
     survey, project, results = as_path(cfg.input), as_path(cfg.project), as_path(cfg.results)
+    if survey and not results and is_run(survey):
+        survey, results = None, survey
     of_run = run_settings(results) if results else {}
     if survey is None and results and "input" not in of_run:
         raise UserError(f"{results} does not name its input. Set input= too.")

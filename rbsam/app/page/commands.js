@@ -96,7 +96,7 @@ for (const kind of ["keyup", "blur"]) {
 }
 
 addEventListener("click", (event) => {
-  const button = event.target.closest("button");
+  const button = event.target.closest("button, summary");
   if (event.detail) button?.blur(); // after a click of the mouse, Space and Enter are the picture's
   if (state.server) COMMANDS[button?.dataset.command]?.run();
 });

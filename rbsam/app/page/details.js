@@ -46,9 +46,7 @@ function factsOf(sighting) {
     const keep = sighting.problem === "changed" && commandButton("keep", "Keep it on the changed file");
     return [paragraph("caution", `${sighting.image} ${PROBLEMS[sighting.problem]}`), paragraph("", keep)];
   }
-  const facts = sighting.facts.map(([label, text]) => `${label} ${text}`);
-  if (sighting.score !== null) facts.push(`Score ${sighting.score.toFixed(2)}`);
-  const lines = [paragraph("soft", facts.join(" · "))];
+  const lines = sighting.facts ? [paragraph("soft", sighting.facts)] : [];
   if (!sighting.outline.length) lines.push(paragraph("caution", "Nothing was outlined here. Try an Include click."));
   for (const [name, meaning] of sighting.flags) lines.push(paragraph("caution", element("b", {}, `${name}. `), meaning));
   const ownWork = (text, button) => paragraph("row soft", span("spacer", text), button);

@@ -12,8 +12,7 @@ function showSearch() {
   byId("search").textContent = SEARCH_BUTTON[phase] ?? "Find wrecks";
   byId("search").classList.toggle("primary", !isRunning);
   byId("search-progress").hidden = !isRunning;
-  if (share) byId("search-progress").value = share;
-  else byId("search-progress").removeAttribute("value");
+  byId("search-progress").value = share ?? 0;
   const texts = { stopped: `Stopped at ${Math.round(100 * (share ?? 0))}%`, failed: "The search failed." };
   byId("search-status").textContent = byId("search-status").title = texts[phase] ?? message;
 }

@@ -22,9 +22,9 @@ new ResizeObserver(() => map.invalidateSize()).observe(byId("map"));
 
 const mosaic = L.tileLayer("tiles/map/{z}/{x}/{y}", { className: "mosaic", minZoom: 8, maxZoom: MAX_ZOOM, zIndex: 2 });
 const tracks = L.layerGroup().addTo(map);
-const pins = L.layerGroup().addTo(map);
 const cursor = L.circleMarker([0, 0], { className: "cursor", radius: 4, interactive: false });
 const askForChart = newestOnly();
+let pins = new Map(); // by their look, so that only those which change are drawn again
 let isSteered = false; // by the user, so that the map no longer fits itself to the files
 for (const kind of ["pointerdown", "wheel"]) byId("map").addEventListener(kind, () => (isSteered = true), true);
 
@@ -53,6 +53,7 @@ export function swapViews() {
   map.invalidateSize();
   isSteered = false;
   showSite();
+  showStatus();
 }
 
 function drawTracks() {
@@ -72,14 +73,20 @@ function drawTracks() {
 }
 
 function drawPins() {
-  pins.clearLayers();
+  const earlier = pins;
+  pins = new Map();
   for (const contact of state.contacts.values()) {
     if (!contact.position) continue;
+    const { number, name } = contact;
     const isSelected = contact === selectedContact();
-    const badge = span(`badge ${contactStatus(contact)} ${isSelected ? "is-selected" : ""}`, String(contact.number));
-    const marker = pin(onMap(contact.position), badge, { title: contact.name, zIndexOffset: 1000 * isSelected });
-    marker.on("click", () => chooseContact(contact)).addTo(pins);
+    const style = `badge ${contactStatus(contact)} ${isSelected ? "is-selected" : ""}`;
+    const place = onMap(contact.position);
+    const look = JSON.stringify([number, name, style, place]);
+    const options = { title: name, zIndexOffset: 1000 * isSelected };
+    const choose = () => chooseContact(state.contacts.get(number));
+    pins.set(look, earlier.get(look) ?? pin(place, span(style, String(number)), options).on("click", choose).addTo(map));
   }
+  for (const [look, marker] of earlier) if (!pins.has(look)) marker.remove();
 }
 
 function showSelected() {
@@ -91,13 +98,14 @@ function showStatus() {
   const task = state.server.tasks.map;
   const isBusy = task.state === "running";
   const hasPlaces = footprints().some((each) => each.bounds);
-  const isOffMap = footprints()[state.input] && !footprints()[state.input].bounds;
-  const nothing = isBusy ? "Reading the tracks…" : "No file has coordinates, so there is no map.";
-  byId("map-message").textContent = hasPlaces ? "" : (task.state === "failed" ? task.message : nothing);
-  let status = isOffMap ? "The open file is not on the map." : task.message;
-  if (isBusy) status = `${task.message}… ${Math.round(100 * (task.share ?? 0))}%`;
-  Object.assign(byId("map-status"), { textContent: status, hidden: !hasPlaces || !status });
-  byId("map-buttons").hidden = !hasPlaces && !document.body.matches(".is-swapped");
+  const isSwapped = document.body.matches(".is-swapped");
+  const open = footprints()[state.input];
+  let cover = open && !open.bounds && !isSwapped ? "This file has no coordinates.\nEnlarge the map to see the others." : "";
+  if (!hasPlaces) cover = isBusy ? "Reading the tracks…" : task.message || "No file has coordinates, so there is no map.";
+  byId("map-message").textContent = cover;
+  const status = isBusy ? `${task.message}… ${Math.round(100 * (task.share ?? 0))}%` : task.message;
+  Object.assign(byId("map-status"), { textContent: status, hidden: Boolean(cover) || !status });
+  byId("map-buttons").hidden = !hasPlaces && !isSwapped;
 }
 
 function offerBasemap() {

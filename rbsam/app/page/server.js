@@ -32,11 +32,13 @@ const inModelOrder = queue();
 /** Fetch what has changed, whether in this tab, in another, or in a background task. */
 export const sync = () =>
   inSyncOrder(async () => {
-    const server = await get("state", { since: state.revision }).catch(() => null);
-    if (!server) return update({ isOffline: true });
-    if (server.session !== state.survey.session) return location.reload();
-    mergeContacts(server.contacts);
-    update({ server, revision: server.revision, isOffline: false });
+    do {
+      const server = await get("state", { since: state.revision }).catch(() => null);
+      if (!server) return update({ isOffline: true });
+      if (server.session !== state.survey.session) return location.reload();
+      mergeContacts(server.contacts);
+      update({ server, revision: server.revision, isOffline: false });
+    } while (state.server.has_more);
   });
 
 export async function keepInStep() {

@@ -81,13 +81,14 @@ async function openInput() {
     return;
   }
   message.textContent = "";
-  update({ sheet: layout });
+  update({ sheet: layout, isLoadingTiles: true });
   sheet.setMinZoom(ZOOMS.minZoom);
   if (!showSelected()) showStart();
   sheet.setMinZoom(Math.min(sheet.getBoundsZoom(wholeSheet()) - 1, 0));
   const options = { ...ZOOMS, bounds: wholeSheet(), maxNativeZoom: layout.finest_zoom };
-  tiles = L.tileLayer(`tiles/${index}/{z}/{x}/{y}`, options).addTo(sheet);
-  tiles.once("tileerror", explainMissingTile);
+  tiles = L.tileLayer(`tiles/${index}/{z}/{x}/{y}`, options);
+  tiles.once("load", () => update({ isLoadingTiles: false }));
+  tiles.once("tileerror", explainMissingTile).addTo(sheet);
 }
 
 async function explainMissingTile({ tile }) {
@@ -98,7 +99,7 @@ async function explainMissingTile({ tile }) {
 function showNotes() {
   const notes = state.sheet?.notes ?? [];
   const [summary, list] = byId("file-notes").children;
-  byId("file-notes").hidden = !notes.length;
+  Object.assign(byId("file-notes"), { hidden: !notes.length, open: false });
   summary.textContent = `${counted(notes.length, "note")} on this file`;
   list.replaceChildren(...notes.map((note) => paragraph("", note)));
   byId("simulated").hidden = !state.sheet?.is_simulated;

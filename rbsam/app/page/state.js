@@ -15,6 +15,7 @@ export const state = {
   filter: "all",
   cursor: null, // the longitude and latitude under the mouse
   isJoining: false,
+  isLoadingTiles: false,
   isOffline: false,
   hidesOutlines: false,
   unsaved: 0, // edits on their way to the server
@@ -44,7 +45,9 @@ export function update(changes = {}) {
 /** Take in the contacts that the server says have changed. */
 export function mergeContacts(contacts) {
   for (const { number } of contacts) {
-    for (const { id } of state.contacts.get(number)?.sightings ?? []) state.sightings.delete(id);
+    for (const { id } of state.contacts.get(number)?.sightings ?? []) {
+      if (state.sightings.get(id)?.contact === number) state.sightings.delete(id);
+    }
     state.contacts.delete(number);
   }
   for (const contact of contacts.filter((each) => each.sightings.length)) {

@@ -134,7 +134,10 @@ function hint() {
   if (state.isJoining) return "Choose the contact to join to this one: in the list, on the map or here. Esc gives up.";
   if (state.outlining) return state.server.model.state === "loading" ? "Waiting for the model to load…" : "Outlining…";
   if (state.hidesOutlines) return "Outlines are hidden. H shows them again.";
-  return state.sheet ? TOOLS[state.tool].hint : "";
+  if (!state.sheet) return "";
+  if (state.isLoadingTiles) return "Loading the picture…";
+  const hasHandle = state.tool === "move" && canEdit() && selectedSighting().shadow_handle;
+  return hasHandle ? "I, X and C mend the outline. Drag the violet dot to the shadow's end to mend the height." : TOOLS[state.tool].hint;
 }
 
 const buttons = Object.entries(TOOLS).map(([name, tool]) => commandButton(name, tool.label, tool.key));
