@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from rbsam.backbones.adapter import open_adapter
 from rbsam.backbones.backbone import Backbone, as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
-from rbsam.backbones.repeats import SAM, Extra
+from rbsam.backbones.repeats import Extra
 from rbsam.data.files import user_path
 from rbsam.data.grey import Reading, check_shape, to_grey
 from rbsam.data.samples import Sample
@@ -26,21 +26,18 @@ from rbsam.gtee.selection import Selection
 from rbsam.locations import ROOT, cache_folder
 from rbsam.measure.measurement import MeasuringContext
 from rbsam.measure.selection import SelectionMethod
-from rbsam.outline.views import Views, as_views, tightens
+from rbsam.outline.views import as_views, tightens
 from rbsam.store import Store
 
 if TYPE_CHECKING:
     from rbsam.detection.detector import Detector
     from rbsam.outline.predictor import Predictor
-    from rbsam.outline.stand_in import StandIn
     from rbsam.survey.targets import Target
 
 log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 Image = ArrayLike | PathLike
-
-DEFAULT_BACKBONE = "sam2_tiny"
 
 
 def select_block(
@@ -90,7 +87,8 @@ def load_predictor(
     device: str = "auto",
     precision: str = "auto",
     cache_dir: PathLike | None = None,
-) -> "StandIn":
+    stand_in: bool = True,
+) -> "Predictor":
     """Load the model of `segment`, which is also a stand-in for segment-anything's `SamPredictor`.
 
     Args:
@@ -107,15 +105,20 @@ def load_predictor(
         device: auto, cpu, gpu, mps, cuda, or one card such as cuda:1.
         precision: fp32, fp16 or bf16. auto is the fastest that the device has.
         cache_dir: The store's folder.
+        stand_in: Whether it offers `set_image` and `predict`, as a `SamPredictor` does. They need
+            segment-anything, which takes as long to import as torch. Outlining does not need them.
     """
-    from rbsam.outline.stand_in import StandIn
+    if stand_in:
+        from rbsam.outline.stand_in import StandIn as Predictor
+    else:
+        from rbsam.outline.predictor import Predictor  # type: ignore[assignment]
 
     if fast and (image_size or adapter):
         raise UserError("fast=True sets its own input; leave out image_size and adapter.")
     repeat_name = repeat if isinstance(repeat, str) else None
     if backbone is None:
         is_default = repeat_name == "auto" and not (image_size or adapter or weights)
-        backbone = DEFAULT_BACKBONE if is_default else "vit_b"
+        backbone = "sam2_tiny" if is_default else "vit_b"
     context = _measuring_context(as_backbone(backbone, weights), device, cache_dir)
     trained = open_adapter(user_path(adapter), context.checkpoint) if adapter else None
     if trained and repeat_name in ("auto", "paper"):
@@ -123,11 +126,12 @@ def load_predictor(
     elif repeat_name == "auto":
         repeat = context.checkpoint.backbone.block
     blocks = context.checkpoint.backbone.as_repeat(repeat)
-    predictor = StandIn.load(
+    predictor = Predictor.load(
         context.checkpoint, blocks, image_size, trained, str(device), precision
     )
     if not (image_size or trained):
-        predictor.views = _views("fast" if fast else "best", context.checkpoint.backbone)
+        views_for = _experiment("fast" if fast else "best")["views_for"]
+        predictor.views = as_views(views_for.get(context.checkpoint.name, views_for["other"]))
     predictor.tighten = tightens(tighten, context.checkpoint.backbone, predictor.views)
     return predictor
 
@@ -166,7 +170,7 @@ def segment(
         plan = survey.place(boxes if point is None else point, include=include, exclude=exclude)
         for note in plan.notes:
             log.warning(note)
-        return survey.outline(plan, predictor or _default_predictor())
+        return survey.outline(plan, predictor or load_predictor(stand_in=False))
 
 
 def detect(
@@ -207,27 +211,11 @@ def detect(
         for note in plan.notes:
             log.warning(note)
         if plan.boxes:
-            targets = survey.outline(plan, predictor or _default_predictor())
+            targets = survey.outline(plan, predictor or load_predictor(stand_in=False))
             return merged(targets, survey.files, best_first=True)
     if plan.failures:
         raise IncompleteError(plan.failures)
     return []
-
-
-def _default_predictor() -> "Predictor":
-    """What `load_predictor()` outlines with, but without the slow import of segment-anything."""
-    from rbsam.outline.predictor import Predictor
-
-    checkpoint = _measuring_context(as_backbone(DEFAULT_BACKBONE), "auto", None).checkpoint
-    predictor = Predictor.load(checkpoint, SAM)
-    predictor.views = _views("best", checkpoint.backbone)
-    predictor.tighten = tightens(None, checkpoint.backbone, predictor.views)
-    return predictor
-
-
-def _views(experiment: str, backbone: Backbone) -> Views:
-    views_for = _experiment(experiment)["views_for"]
-    return as_views(views_for.get(backbone.name, views_for["other"]))
 
 
 def _path_or_array(image: Image) -> Path | np.ndarray:

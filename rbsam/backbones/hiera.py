@@ -1,6 +1,6 @@
 """SAM 2's image encoder: Hiera (Ryali et al., 2023), and the feature pyramid that is its neck."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
@@ -73,10 +73,13 @@ class HieraEncoder(Encoder):
     def embed_patches(self, images: Tensor) -> Tensor:
         """Return the tokens (B, size / 4, size / 4, C), with their position embedding."""
         tokens = self.patch_embed(images.contiguous(memory_format=torch.channels_last))
-        positions = F.interpolate(self.picture_positions, tokens.shape[2:], mode="bicubic")
-        windows_across = tokens.shape[-1] // self.window_positions.shape[-1]
-        positions = positions + self.window_positions.tile(windows_across, windows_across)
-        return (tokens + positions).permute(0, 2, 3, 1).contiguous()
+        side = tokens.shape[-1]
+        windows_across = side // self.window_positions.shape[-1]
+        in_window = self.window_positions.permute(0, 2, 3, 1).tile(
+            windows_across, windows_across, 1
+        )
+        positions = _enlarge(self.picture_positions[0], side) + in_window
+        return (tokens.permute(0, 2, 3, 1) + positions).contiguous()
 
     def run_block(self, index: int, tokens: Tensor) -> Tensor:
         """Run block `index` once on tokens (B, S, S, C)."""
@@ -84,7 +87,7 @@ class HieraEncoder(Encoder):
 
     def run_neck(self, stages: Stages) -> Embedding:
         """Return the terminal map, from the last two stages, and a finer map from each other."""
-        laterals = self.laterals[::-1]
+        laterals = list(self.laterals)[::-1]
         first = _project(stages[0], laterals[0], self.narrow_first)
         second = _project(stages[1], laterals[1], self.narrow_second)
         third = _project(stages[2], laterals[2])
@@ -105,7 +108,17 @@ def _block(backbone: "Sam2", index: int) -> HieraBlock:
     )
 
 
-def _project(tokens: Tensor, first: nn.Conv2d, second: nn.Conv2d | None = None) -> Tensor:
+def _enlarge(table: Tensor, side: int) -> Tensor:
+    """Resize a table (C, n, n) bicubically to (side, side, C), as two quick matrix products."""
+    cells = table.shape[-1]
+    with torch.autocast(table.device.type, enabled=False):
+        identity = torch.eye(cells, device=table.device)[None, None]
+        weights = F.interpolate(identity, (side, cells), mode="bicubic")[0, 0]  # (side, n)
+        wider = weights @ table.permute(1, 2, 0)  # (n, side, C)
+        return (weights @ wider.flatten(1)).view(side, side, -1)
+
+
+def _project(tokens: Tensor, first: Any, second: Any = None) -> Tensor:
     """Pass tokens (B, S, S, C) through one or two 1 x 1 convolutions, to a map (B, C', S, S).
 
     Two are multiplied into one beforehand, so the wide map between them is never made.

@@ -100,7 +100,9 @@ def _predictor_loader(cfg: DictConfig) -> partial:
         [repeat] = repeats
     settings = {key: cfg[key] for key in ("adapter", "tighten", "precision", "cache_dir")}
     device = cfg.trainer.accelerator
-    return partial(load_predictor, build(cfg.backbone), repeat, device=device, **settings)
+    return partial(
+        load_predictor, build(cfg.backbone), repeat, device=device, stand_in=False, **settings
+    )
 
 
 def _load_detector(head: str | None, **settings: Any) -> Any:

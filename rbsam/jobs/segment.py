@@ -35,20 +35,11 @@ from rbsam.survey.targets import Target
 if TYPE_CHECKING:
     from rbsam.outline.predictor import Predictor
 
+# The columns of the printed table, of which the empty ones are left out.
 SHOWN = (
-    *(
-        "image",
-        "target",
-        "contact",
-        "name",
-        "longitude",
-        "latitude",
-        "length_m",
-        "width_m",
-        "height_m",
-        "area_m2",
-    ),
-    *("heading_deg", "length_px", "width_px", "area_px", "quality", "score", "flags"),
+    *("image", "target", "contact", "name", "longitude", "latitude"),
+    *("length_m", "width_m", "height_m", "area_m2", "heading_deg"),
+    *("length_px", "width_px", "area_px", "quality", "score", "flags"),
 )
 ROWS_SHOWN = 30
 

@@ -173,10 +173,34 @@ def test_segment_fuses_views_and_says_that_nothing_is_repeated(rbsam, settings, 
         f"input={tmp_path / 'wreck.png'}",
         "box=[20,10,100,70]",
         "tighten=false",
+        "repeat=paper",
     )
     result = json.loads((folder / "segment.json").read_text())
     assert (result["model"], result["fused"], result["targets"]) == ("sam", True, 1)
     assert "".join(capfd.readouterr()).count("none is repeated") == 1
+
+
+def test_segment_imports_no_library_that_it_can_do_without(python, settings, tmp_path):
+    Image.fromarray(GREY).save(tmp_path / "wreck.png")
+    script = """
+import sys, rbsam.cli, rbsam.outline.locator
+rbsam.cli.main("segment")
+slow = "lightning matplotlib segment_anything torch._dynamo torchvision transformers".split()
+print([name for name in slow if name in sys.modules])
+"""
+    box = f"input={tmp_path / 'wreck.png'}", "box=[20,10,100,70]", "tighten=false"
+    assert python("-c", script, *settings, *box).stdout.splitlines()[-1] == "[]"
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_lower_precision_gives_nearly_the_same_embedding(backbone, precision):
+    embeddings = []
+    for name in ("fp32", precision):
+        predictor = api.load_predictor(backbone, None, image_size=64, device="cpu", precision=name)
+        predictor.set_image(GREY)
+        embeddings.append(predictor.features)
+    exact, rounded = embeddings
+    assert 0 < (rounded - exact).norm() / exact.norm() < 0.05
 
 
 def test_evaluate_scores_every_candidate(rbsam, settings):
