@@ -1,15 +1,21 @@
 """Jobs that share a store share their work, and no job depends on another's finishing."""
 
 import errno
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from filelock import FileLock
 
 from rbsam.data.images import write_png
-from rbsam.data.samples import Sample
+from rbsam.data.samples import Dataset, Sample
 from rbsam.measure import claims, frozen
 from rbsam.measure.components import MeasureComponents
+from rbsam.measure.counts import MeasureCounts
+from rbsam.measure.labelled import read_labelled
+from rbsam.measure.tasks import ComponentsTask
+from rbsam.store import digest
 
 SIZE = 64
 
@@ -45,12 +51,44 @@ def test_a_suspended_job_does_not_hold_up_another(context, samples, monkeypatch)
         assert np.isfinite(measurement.run().D).all()
 
 
-def test_a_file_system_without_locks_is_measured_all_the_same(context, samples, monkeypatch):
+@pytest.mark.parametrize(
+    "refusal", [OSError(errno.ENOLCK, "No locks available"), NotImplementedError("no flock")]
+)
+def test_a_file_system_without_locks_is_measured_all_the_same(
+    context, samples, monkeypatch, refusal
+):
     def refuse(*_, **__):
-        raise OSError(errno.ENOLCK, "No locks available")
+        raise refusal
 
     monkeypatch.setattr(FileLock, "acquire", refuse)
     assert np.isfinite(MeasureComponents(context, samples[:2], SIZE).run().D).all()
+
+
+def test_a_large_batch_does_not_use_up_the_open_files(context):
+    resource = pytest.importorskip("resource")
+    tasks = [ComponentsTask(None, digest(number), (), [0]) for number in range(300)]
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    already_open = len(list(Path("/dev/fd").iterdir()))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (already_open + 200, limits[1]))
+    try:
+        with claims.claim(context.store, tasks) as claimed:
+            context.store.write(tasks[-1].entry, {"b0": [0, 0, 0]})
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert len(claimed) == 300
+
+
+def test_jobs_with_other_repeats_share_plain_sam(context, samples, tmp_path):
+    mask = tmp_path / "mask.png"
+    write_png(mask, np.eye(40, 48, dtype=np.uint8))
+    images = read_labelled(context.store, Dataset("", [replace(samples[0], mask=mask)]))
+    one, other = (MeasureCounts(context, images, [(), (b,)], image_size=SIZE) for b in (1, 2))
+    (_, ours), (_, theirs) = one.read("fp32"), other.read("fp32")
+    with claims.claim(context.store, ours), claims.claim(context.store, theirs) as claimed:
+        assert not claimed
+    one.run()
+    with claims.claim(context.store, theirs) as claimed:
+        assert claimed[0].repeats == [(2,)]
 
 
 def test_a_race_loads_the_model_once_and_starts_no_process(

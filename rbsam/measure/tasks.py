@@ -26,11 +26,6 @@ class ComponentsTask:
         """The models that the task runs."""
         return [self.base, *(extended(self.base, extra) for extra in self.extras)]
 
-    @property
-    def store_entries(self) -> list[str]:
-        """The entries that the task writes to."""
-        return [self.entry]
-
     def still_missing(self, store: Store) -> Self | None:
         """Return the part of the task whose rows `store` lacks, or None if it has them all."""
         rows = store.read(self.entry)
@@ -62,9 +57,9 @@ class CountsTask:
         return list(self.entries)
 
     @property
-    def store_entries(self) -> list[str]:
-        """The entries that the task writes to."""
-        return list(self.entries.values())
+    def entry(self) -> str:
+        """The first model's entry, by which a job claims the whole task."""
+        return next(iter(self.entries.values()))
 
     def still_missing(self, store: Store) -> Self | None:
         """Return the part of the task whose rows `store` lacks, or None if it has them all."""
