@@ -5,8 +5,10 @@ import hashlib
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -32,12 +34,8 @@ def reference_pool(dataset: Dataset, size: int = POOL_SIZE) -> list[Sample]:
         namesakes[_name_hash(sample)].append(sample)
     pool: list[Sample] = []
     for _, samples in sorted(namesakes.items()):
-        start = len(pool)
-        for sample in samples:
-            if len(pool) == size:
-                return pool
-            if not any(_same_file(sample, kept) for kept in pool[start:]):
-                pool.append(sample)
+        room = size - len(pool)
+        pool += islice(_without_copies(samples) if len(samples) > 1 else samples, room)
     return pool
 
 
@@ -46,8 +44,23 @@ def _name_hash(sample: Sample) -> str:
     return hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()
 
 
-def _same_file(a: Sample, b: Sample) -> bool:
-    return a.path is not None and b.path is not None and filecmp.cmp(a.path, b.path, shallow=False)
+def _without_copies(samples: Sequence[Sample]) -> Iterator[Sample]:
+    """The samples whose files differ. Only files that look alike are compared in full."""
+    kept_by_look: dict[tuple[int, bytes], list[Path]] = defaultdict(list)
+    for sample in samples:
+        if sample.path is not None:
+            alike = kept_by_look[_size_and_middle(sample.path)]
+            if any(filecmp.cmp(sample.path, kept, shallow=False) for kept in alike):
+                continue
+            alike.append(sample.path)
+        yield sample
+
+
+def _size_and_middle(path: Path) -> tuple[int, bytes]:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(size // 2)
+        return size, file.read(4096)
 
 
 @dataclass(frozen=True)

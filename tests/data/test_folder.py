@@ -1,4 +1,5 @@
 import csv
+import filecmp
 import hashlib
 from pathlib import Path
 
@@ -108,6 +109,18 @@ def test_the_pool_is_in_hash_order_without_copies(tmp_path):
     pool = [sample.name for sample in reference_pool(Dataset("", folder_samples(tmp_path)))]
     assert len(pool) == 10 and "two/0.png" not in pool
     assert pool == sorted(pool, key=lambda name: hashlib.sha256(name[4:].encode()).hexdigest())
+
+
+def test_many_files_of_one_name_are_not_compared_in_pairs(tmp_path, monkeypatch):
+    compared, compare = [], filecmp.cmp
+    monkeypatch.setattr(filecmp, "cmp", lambda *a, **k: compared.append(a) or compare(*a, **k))
+    # After 48 that differ come a copy of the first, and one that differs only at its start.
+    contents = [*(f"start {number}" for number in range(10, 58)), "start 10", "Start 10"]
+    for folder, content in enumerate(contents):
+        touch(tmp_path, f"{folder}/image.png")
+        (tmp_path / f"{folder}/image.png").write_text(content)
+    assert len(reference_pool(Dataset("", folder_samples(tmp_path)))) == 49
+    assert len(compared) < 5
 
 
 @given(st.lists(st.integers(0, 11), min_size=1, max_size=60), st.sampled_from(["group", "site"]))
