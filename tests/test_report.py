@@ -5,6 +5,7 @@ import json
 import shlex
 import shutil
 import sys
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from rbsam.backbones.repeats import SAM, candidates, executions
 from rbsam.data.images import write_png
 from rbsam.measure import stopwatch
+from rbsam.measure.cost import MeasureCost, Timing
 from rbsam.report import comparator, measurements
 
 DEMO = ["data.sites=4", "data.lines=2", "data.tiles=1", "data.tile_size=64"]
@@ -115,6 +117,18 @@ def test_one_image_is_enough_for_a_report(rbsam, small, tmp_path, filled, study)
     settings = [setting for setting in small if setting not in DEMO]
     found = outcome(rbsam("report", *settings, "data=folder", f"data.root={tmp_path / 'one'}"))
     assert study in found["findings"] and "fold_tests" not in found["findings"]
+
+
+def test_a_new_timing_replaces_this_machines_timing_by_0_1_0(context):
+    for seconds in range(8):  # the store merges files in the order of their hashes
+        cost = MeasureCost(context, [], (1,), image_size=seconds, reference_image_size=64)
+        new = Timing("CPU", "fp32", 2, 4, {"sam": [seconds]}, {}, overheads=[0.1])
+        old = {key: value for key, value in asdict(new).items() if key != "overheads"}
+        context.store.write(cost._entry(), {cost._machine(): old, "another machine": old})
+        assert not cost.is_timed_here()
+        cost.save(new)
+        assert cost.is_timed_here()
+        assert sorted(len(timing.overheads) for timing in cost.stored()) == [0, 1]
 
 
 def test_work_counts_a_shared_prefix_once():

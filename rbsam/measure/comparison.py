@@ -1,7 +1,6 @@
 """SAM, its repeats and an adapter, scored on the same targets with the same prompts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from pathlib import PurePosixPath
 
@@ -53,9 +52,8 @@ class Comparison:
     def run(self) -> Counts:
         """Return one table, SAM first, in one precision."""
         first = self.parts[0].run()
-        for part in self.parts:
-            part.context = replace(part.context, precision=first.precision)
-        return reduce(Counts.beside, [part.run() for part in self.parts[1:]], first)
+        others = [part.run(first.precision) for part in self.parts[1:]]
+        return reduce(Counts.beside, others, first)
 
     def boundary_counts(self, precision: str) -> np.ndarray:
         """Return the counts of the boundaries, (target, model, rule, [tp, fp, fn])."""

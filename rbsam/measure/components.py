@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -36,6 +35,7 @@ class MeasureComponents(Measurement[Components, ComponentsTask]):
         self.pixels = in_threads(partial(identify, context.store), samples)
         self.base: Repeat = SAM
         self.extras: Sequence[Extra] = context.checkpoint.backbone.candidates
+        self._parts_precision: str | None = None
         self._modules: dict[str, FrozenModule] = {}  # by precision, and shared by all parts
 
     def part(
@@ -49,8 +49,8 @@ class MeasureComponents(Measurement[Components, ComponentsTask]):
         part.samples = [self.samples[index] for index in images]
         part.pixels = [self.pixels[index] for index in images]
         part.base, part.extras = base, extras
-        table = part.run()
-        self.context = replace(self.context, precision=table.precision)
+        table = part.run(self._parts_precision)
+        self._parts_precision = table.precision
         return table
 
     def read(self, precision: str) -> tuple[Components, list[ComponentsTask]]:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,9 @@ from rbsam.tables import Components
 
 VERSION = 1  # raised whenever a stored outcome changes its meaning
 RERUN_IMAGES = 5
+# Ends the name of a machine's timing. The store cannot replace a row, so without it the timing that
+# release 0.1.0 made on the same machine could hide the new one.
+IN_TURNS = ", in turns"
 
 
 class Work(NamedTuple):
@@ -95,11 +98,12 @@ class MeasureCost:
 
     def stored(self) -> list[Timing]:
         """Return the timings of every machine."""
-        return [Timing(**row) for row in self.context.store.read(self._entry()).values()]
+        rows = self.context.store.read(self._entry())
+        return [Timing(**row) for name, row in rows.items() if name + IN_TURNS not in rows]
 
     def is_timed_here(self) -> bool:
         """Whether this machine has a timing in which the models took turns."""
-        return "overheads" in self.context.store.read(self._entry()).get(self._machine(), {})
+        return self._machine() + IN_TURNS in self.context.store.read(self._entry())
 
     def work(self, protocol: TimingProtocol) -> list[Work]:
         """Return what timing by `protocol` would do."""
@@ -117,7 +121,7 @@ class MeasureCost:
 
     def save(self, timing: Timing) -> None:
         """Store what `Stopwatch.time_costs` found on this machine."""
-        self.context.store.write(self._entry(), {self._machine(): asdict(timing)})
+        self.context.store.write(self._entry(), {self._machine() + IN_TURNS: asdict(timing)})
 
     def _entry(self) -> str:
         pixels = [image.pixels.digest for image in self.images(PAPER_PROTOCOL)]
@@ -148,8 +152,9 @@ class MeasureReruns:
         samples = self.reference.samples[:RERUN_IMAGES]
         runs = []
         for _ in range(2):
-            with without_store(replace(self.reference.context, precision=precision)) as context:
-                table = MeasureComponents(context, samples, self.reference.image_size).run()
+            with without_store(self.reference.context) as context:
+                afresh = MeasureComponents(context, samples, self.reference.image_size)
+                table = afresh.run(precision)
             runs.append(np.stack([table.g_local, table.D, table.M]).tolist())
         self.reference.context.store.write(self._entry(precision), {"runs": runs})
 

@@ -81,18 +81,26 @@ class Measurement(ABC, Generic[Table, Task]):
     def module(self, precision: str) -> "FrozenModule":
         """Return the LightningModule that carries out the tasks."""
 
-    def stored(self) -> Table | None:
-        """Return the table in the best precision in which the store holds all of it, or None."""
-        asked = self.context.precision
-        for precision in ACCEPTED_PRECISIONS.get(asked, [asked]):
-            table, tasks = self.read(precision)
+    def stored(self, precision: str | None = None) -> Table | None:
+        """Return the table in the best precision in which the store holds all of it, or None.
+
+        A `precision` takes the place of the context's.
+        """
+        asked = precision or self.context.precision
+        for accepted in ACCEPTED_PRECISIONS.get(asked, [asked]):
+            table, tasks = self.read(accepted)
             if not tasks:
                 return table
         return None
 
-    def run(self) -> Table:
-        """Return the table, after measuring whatever is missing."""
-        table = self.stored()
+    def run(self, precision: str | None = None) -> Table:
+        """Return the table, after measuring whatever is missing.
+
+        Args:
+            precision: That of another table, if this one is to be set beside it. It takes the
+                place of the context's, which may leave the choice open.
+        """
+        table = self.stored(precision)
         if table is not None:
             return table
         if not self.context.may_measure:
@@ -101,7 +109,7 @@ class Measurement(ABC, Generic[Table, Task]):
         from rbsam.measure.claims import wait_for_other_jobs
 
         device = choose_device(self.context.accelerator)
-        precision = choose_precision(self.context.precision, device)
+        precision = choose_precision(precision or self.context.precision, device)
         _, tasks = self.read(precision)
         table, left = self._measure(precision, tasks, shares_work=True)
         if left:
@@ -127,6 +135,7 @@ class Measurement(ABC, Generic[Table, Task]):
         return self.read(precision)
 
     def _end_trial(self, measured: int, wanted: int) -> None:
+        """End the job here if the Trainer was told to stop after a few batches."""
         for setting in TRIAL_SETTINGS:
             if self.context.trainer.get(setting):
                 raise TrialFinished(

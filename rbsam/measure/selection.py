@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from rbsam.backbones.repeats import Repeat
+from rbsam.backbones.repeats import SAM, Extra, Repeat
 from rbsam.data import structure
 from rbsam.data.reference import POOL_SIZE, PrefixSampler, ReferenceSampler, reference_pool
 from rbsam.data.samples import Dataset, Sample
@@ -88,18 +88,21 @@ class SelectionMethod:
         backbone, images = context.checkpoint.backbone, range(len(samples))
         table = MeasureComponents(context, samples, self.reference.image_size)
 
-        def rank_extensions(base: Repeat) -> Selection:
-            part = table.part(images, backbone.extras(self.search.span), base)
-            return select(part, self.score, self.seed)
+        @cache  # a search without spans begins by ranking the single blocks
+        def rank(extras: tuple[Extra, ...], base: Repeat) -> Selection:
+            return select(table.part(images, extras, base), self.score, self.seed)
 
         # The search goes first: it measures the single blocks beside the spans, from one prefix.
-        searched = self.search.run(rank_extensions) if self.search.depth else None
+        searched = None
+        if self.search.depth:
+            searched = self.search.run(partial(rank, tuple(backbone.extras(self.search.span))))
         if self.race:
             table.may_spread = False  # a round takes less time than starting other processes
-            singles = race(table.part, len(samples), backbone.candidates, self.score, self.seed)
+            raced = race(table.part, len(samples), backbone.candidates, self.score, self.seed)
+            selection = select(raced, self.score, self.seed)
         else:
-            singles = table.part(images, backbone.candidates)
-        return Choice(select(singles, self.score, self.seed), searched, samples, structures)
+            selection = rank(tuple(backbone.candidates), SAM)
+        return Choice(selection, searched, samples, structures)
 
     def stored_choice(self, context: MeasuringContext, samples: Sequence[Sample]) -> Choice | None:
         """Return what `choose` would, if the store holds all that it needs; otherwise None."""
