@@ -63,11 +63,17 @@ class Store:
 
     def read(self, entry: str) -> Rows:
         """All sound rows of an entry; none if it was never written."""
+        folder = self._folder(entry)
+        try:
+            names = os.listdir(folder)  # noqa: PTH208 (a glob takes longer than the reading)
+        except OSError:
+            return {}
         rows: Rows = {}
-        for path in sorted(self._folder(entry).glob("*.json")):
-            content = path.read_bytes()
-            if _hash(content) == path.stem:
-                rows |= json.loads(content)
+        for name in sorted(names):
+            if name.endswith(".json"):
+                content = (folder / name).read_bytes()
+                if name == f"{_hash(content)}.json":
+                    rows |= json.loads(content)
         return rows
 
     def write(self, entry: str, rows: Rows) -> None:

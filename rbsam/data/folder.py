@@ -66,9 +66,8 @@ def folder_samples(
     if not names:
         raise no_files_error(root, SUFFIXES)
 
-    short = [
-        without_folders(name, IMAGE_FOLDER) for name in names.values()
-    ]  # images/a.png is a.png
+    # In results, images/a.png is called a.png.
+    short = [without_folders(name, IMAGE_FOLDER) for name in names.values()]
     parts = [_part(name) for name in short]
     has_parts = "test" in parts and len(set(parts) - {None}) > 1
     if len(set(short)) < len(short):

@@ -34,13 +34,12 @@ def split(
             raise UserError(
                 f"fold={fold}, but {dataset.name} has its own test part. Leave fold out."
             )
-        parts = {s.name: s.part for s in dataset.samples if s.part}
+        parts = {sample.name: sample.part for sample in dataset.samples if sample.part}
         test = "the test part"
     else:
-        parts = {
-            name: "test" if k == (fold or 0) else "train" for name, k in dataset.folds().items()
-        }
-        test = f"fold {fold or 0}"
+        fold, fold_of = fold or 0, dataset.folds()
+        parts = {name: "test" if fold_of[name] == fold else "train" for name in fold_of}
+        test = f"fold {fold}"
     parts = {name: part for name, part in parts.items() if part == "test" or name in with_targets}
     if not any(parts.get(name) == "test" for name in with_targets):
         raise UserError(f"There is no target in {test}, so it cannot score a model.")

@@ -1,6 +1,6 @@
 """The counts table: each model's pixel errors on labelled images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,15 +60,14 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
     def read(self, precision: str) -> tuple[Counts, list[CountsTask]]:
         shape = (len(self.targets), len(self.repeats), len(self.prompts), len(RULES), 3)
         counts, energy = np.zeros(shape, np.int64), np.zeros(shape[:2])
-        tasks, stop = [], 0
-        for image in self.images:
-            start, stop = stop, stop + len(image.targets)
+        tasks = []
+        for image, indices in self._indices_by_image():
             missing = {}
             for model, repeat in enumerate(self.repeats):
                 entry = self._entry(image, repeat, precision)
                 rows = self.context.store.read(entry)
                 try:
-                    for index in range(start, stop):
+                    for index in indices:
                         energy[index, model] = rows["energy"]
                         counts[index, model] = [rows[n]["counts"] for n in self.row_names[index]]
                 except KeyError:
@@ -81,27 +80,38 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
         """Return the stored mask (H, W) for the table's target `index`, under its first prompt."""
         image, _ = self.targets[index]
         entry = self._entry(image, self.repeats[self.models.index(model)], precision)
-        masks = self.context.store.read(entry)[self.row_names[index][0]]["masks"]
-        # The second mask is left out where both rules take the same one.
-        return rle.decode(masks[0 if rule == "token0" else -1], image.pixels.shape)
+        coded = self.context.store.read(entry)[self.row_names[index][0]]["masks"]
+        return _decode_by_rule(coded, image)[RULES.index(rule)]
+
+    def masks(self, model: str, precision: str) -> Iterator[list[np.ndarray]]:
+        """Yield each target's stored masks (H, W) under the first prompt, one for each rule."""
+        repeat = self.repeats[self.models.index(model)]
+        for image, indices in self._indices_by_image():
+            rows = self.context.store.read(self._entry(image, repeat, precision))
+            for index in indices:
+                yield _decode_by_rule(rows[self.row_names[index][0]]["masks"], image)
 
     def boundary_counts(self, precision: str) -> np.ndarray:
         """Return the counts of the masks' boundaries, (target, model, rule, [tp, fp, fn]).
 
         They follow from the stored masks of the first prompt, and are stored in their turn.
         """
-        store = self.context.store
         counts = np.zeros((len(self.targets), len(self.repeats), len(RULES), 3), np.int64)
-        for index, (image, target) in enumerate(self.targets):
-            name, shape = self.row_names[index][0], image.pixels.shape
+        for image, indices in self._indices_by_image():
+            shape = image.pixels.shape
             for model, repeat in enumerate(self.repeats):
                 entry = self._entry(image, repeat, precision)
-                rows, key = store.read(entry), f"boundary of {name}"
-                if key not in rows:
-                    masks = [rle.decode(mask, shape) for mask in rows[name]["masks"]]
-                    rows[key] = boundary_counts(masks, rle.decode(target.mask, shape))
-                    store.write(entry, {key: rows[key]})
-                counts[index, model] = rows[key][0], rows[key][-1]
+                rows, new_rows = self.context.store.read(entry), {}
+                for index, target in zip(indices, image.targets):
+                    name = self.row_names[index][0]
+                    key = f"boundary of {name}"
+                    if key not in rows:
+                        masks = [rle.decode(mask, shape) for mask in rows[name]["masks"]]
+                        truth = rle.decode(target.mask, shape)
+                        rows[key] = new_rows[key] = boundary_counts(masks, truth)
+                    counts[index, model] = rows[key][0], rows[key][-1]
+                if new_rows:
+                    self.context.store.write(entry, new_rows)
         return counts
 
     def module(self, precision: str) -> "FrozenModule":
@@ -109,6 +119,13 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
 
         store, checkpoint = self.context.store, self.context.checkpoint
         return CountsModule(store, checkpoint, self.image_size, precision, self.adapter)
+
+    def _indices_by_image(self) -> Iterator[tuple[LabelledImage, range]]:
+        """Each image, with the places of its targets on the table's first axis."""
+        start = 0
+        for image in self.images:
+            yield image, range(start, start + len(image.targets))
+            start += len(image.targets)
 
     def _row_names(self, image: LabelledImage, target: Target) -> list[str]:
         return [counts_row(target, prompt_for(image, target, rule)) for rule in self.prompts]
@@ -135,6 +152,12 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
             energy=energy,
             precision=precision,
         )
+
+
+def _decode_by_rule(coded: Sequence[str], image: LabelledImage) -> list[np.ndarray]:
+    """A row's masks, one for each rule. It holds only one where both rules take the same."""
+    masks = [rle.decode(mask, image.pixels.shape) for mask in coded]
+    return [masks[0], masks[-1]]
 
 
 class MeasureFused(MeasureCounts):

@@ -92,11 +92,17 @@ def summary(metrics: Metrics) -> list[str]:
 
 
 def write_overlays(
-    folder: Path, models: Comparison, table: Counts, model: str, rule: str, most: int, to: Tracker
+    folder: Path,
+    models: Comparison,
+    table: Counts,
+    model: str,
+    rule: str,
+    most: int,
+    tracker: Tracker,
 ) -> None:
     """Draw the targets whose IoU `model` changes most for the better, typically and for the worse.
 
-    Up to `most` of each kind go to `folder`, and to the tracker `to`.
+    Up to `most` of each kind go to `folder`, and to `tracker`.
     """
     changes = iou(table.of(model)) - (iou(table.of("sam")) if model != "sam" else 0)
     order = np.argsort(-changes[:, RULES.index(rule)], kind="stable")
@@ -111,17 +117,18 @@ def write_overlays(
         examples = [models.example(i, ["sam", model], rule, table.precision) for i in indices]
         for rank, example in enumerate(examples, start=1):
             write_png(folder / f"{kind}_{rank}_{example.name[-100:]}.png", comparison(example))
-        to.examples(f"overlays/{kind}", examples)
+        tracker.examples(f"overlays/{kind}", examples)
 
 
 def write_predictions(folder: Path, models: Comparison, table: Counts, rule: str) -> None:
     """Write each model's mask of each target to <folder>/<model>/<image>_target<label>.png."""
-    for index, (image, target) in enumerate(zip(table.images, table.targets)):
-        inside = [part for part in PurePosixPath(image).parts if part not in ("/", "..")]
-        for model in table.models:
-            mask = models.mask(index, model, rule, table.precision)
-            path = folder / model / f"{'/'.join(inside)}_target{target}.png"
-            write_png(path, mask * np.uint8(255))
+    for part in models.parts:
+        for model in part.models:
+            masks = part.masks(model, table.precision)
+            for image, target, by_rule in zip(table.images, table.targets, masks):
+                inside = [name for name in PurePosixPath(image).parts if name not in ("/", "..")]
+                path = folder / model / f"{'/'.join(inside)}_target{target}.png"
+                write_png(path, by_rule[RULES.index(rule)] * np.uint8(255))
 
 
 def track_metrics(tracker: Tracker, metrics: Metrics) -> None:

@@ -88,8 +88,12 @@ def _write_figure(folder: Path, plot: Plot) -> str:
     picture, pdf = BytesIO(), BytesIO()
     with matplotlib.rc_context(STYLE):
         figure = plot.draw()
+        figure.set_dpi(DPI)
+        layout = figure.get_layout_engine()
+        if layout:  # while a figure has one, each saving draws it twice
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(picture, format=kind, dpi=DPI, pil_kwargs={"quality": 88})
-        figure.set_layout_engine("none")  # the first drawing has settled it
         figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
     write_bytes(folder / f"{plot.name}.{kind}", picture.getvalue())
     write_bytes(folder / f"{plot.name}.pdf", pdf.getvalue())

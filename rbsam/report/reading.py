@@ -22,7 +22,7 @@ from rbsam.report.measurements import ReportMeasurements
 from rbsam.report.studies.accuracy import gains, independent_units, iou
 from rbsam.report.studies.mechanism import changed_pixels, pick_examples
 from rbsam.report.studies.stability import ReferencePool, with_constants
-from rbsam.tables import RULES, Counts
+from rbsam.tables import Counts
 
 # Takes a job's name and some settings; returns that job's command line for the report's data.
 Command = Callable[..., str]
@@ -114,13 +114,12 @@ def read_inputs(
 
 def pixel_changes(pair: MeasureCounts, table: Counts) -> np.ndarray:
     """Return `changed_pixels`, (target, rule, 4), between the stored masks of two models."""
-    changes = np.zeros((len(pair.targets), len(RULES), 4), np.int64)
-    for index, (image, target) in enumerate(pair.targets):
+    sam, repeat = (pair.masks(model, table.precision) for model in pair.models)
+    changes = []
+    for (image, target), before, after in zip(pair.targets, sam, repeat):
         truth = rle.decode(target.mask, image.pixels.shape)
-        for column, rule in enumerate(RULES):
-            masks = [pair.mask(index, model, rule, table.precision) for model in pair.models]
-            changes[index, column] = changed_pixels(truth, *masks)
-    return changes
+        changes.append([changed_pixels(truth, *masks) for masks in zip(before, after)])
+    return np.array(changes)
 
 
 def _in_full(measurements: ReportMeasurements) -> list[str]:
