@@ -3,9 +3,9 @@
     python benchmarks/app.py [--real ../shared/data/xtf] [--large] [--no-sample]
 
 It uses the simulated sample survey. --real adds the folder of the Scotsman and demowreck
-lines, and --large a simulated line of 2 GB. The first picture is timed in Chromium, from the
-command until every tile of the first view is shown. The rest is timed as the page asks for it: an
-edit, and then the new state.
+lines, and --large a simulated line of 2 GB, whose boxes and clicks lie on bare speckle. The first
+picture is timed in Chromium, from the command until every tile of the first view is shown. The rest
+is timed as the page asks for it: an edit, and then the new state.
 """
 
 import argparse
@@ -148,7 +148,7 @@ def measure(browser: Browser, survey: Path, boxes: Boxes, scratch: Path) -> list
             client = Client(address)
             client.wait_until(lambda state: state["model"]["state"] == "ready")
             idle["model ready"] = [time.perf_counter() - start]
-            client.wait_until(lambda state: state["tasks"]["map"]["state"] != "running")
+            client.wait_until(lambda state: state["tasks"]["map"]["state"] in ("done", "failed"))
             idle |= time_edits(client, boxes) | {"tile": time_tiles(client)}
 
             client.edit("tasks/search/start")

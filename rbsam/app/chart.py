@@ -50,6 +50,7 @@ def draw_chart(report: Report, setup: Setup, names: Sequence[str]) -> str:
     bounds = {name: entry.get("bounds") for name, entry in zip(names, chart["inputs"])}
     lines = {name: box for name, box in bounds.items() if box and is_line(inputs.path(name))}
     in_use, failures = {f"{key}.json" for key in keys.values()}, []
+    reading = {key: value for key, value in setup.reading.items() if key != "output_crs"}
     for site in _sites(lines):
         site_folder = folder / digest([keys[name] for name in site], LONGEST_MOSAIC)
         in_use.add(site_folder.name)
@@ -61,7 +62,7 @@ def draw_chart(report: Report, setup: Setup, names: Sequence[str]) -> str:
                     images=site,
                     longest=LONGEST_MOSAIC,
                     progress=lambda share: report(message="Drawing the mosaic", share=share),
-                    **{**setup.reading, "output_crs": None},
+                    **reading,
                 )
         except UserError as error:
             failures.append(str(error))

@@ -94,7 +94,9 @@ def search(report: Report, setup: Setup, names: Sequence[str]) -> str:
     inputs, project = Inputs(setup), Project(setup.project)
     detector, load_predictor = setup.load_detector(), cache(setup.load_predictor)
     store = Store(cache_folder(setup.cache_dir))
-    added, failures, searched = 0, [], set()
+    added = 0
+    failures: list[str] = []
+    searched: set[str] = set()
 
     def offer(scan: SurveyScan, tiles: dict[str, tuple[int, int]]) -> int:
         with project.reading() as rows:

@@ -66,7 +66,8 @@ def export_labels(report: Report, setup: Setup) -> str:
 
 def _by_verdict(project: Project, inputs: Inputs) -> tuple[dict[Verdict, list[Target]], int]:
     """The targets with their contacts' numbers and words; and how many are set aside."""
-    targets, set_aside = defaultdict(list), 0
+    targets: dict[Verdict, list[Target]] = defaultdict(list)
+    set_aside = 0
     with project.reading() as rows:
         sightings = rows.sightings()
         descriptions = {each.contact: rows.description(each.contact) for each in sightings}

@@ -38,6 +38,9 @@ def explain(error: Exception) -> str:
 
 def _run(work: Callable[..., None], *arguments: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends this
+    # PyTorch's threads would spin as they wait for each other. That is ten times as slow when the
+    # browser or a search has one of the cores. PyTorch reads this when it is imported.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     threading.Thread(target=_end_with_parent, daemon=True).start()
     work(*arguments)
 
@@ -102,7 +105,6 @@ class Task:
 
 
 def _run_task(pipe: Any, work: Callable[..., str], arguments: tuple, niceness: int) -> None:
-    os.environ["TQDM_DISABLE"] = "1"  # the page shows the progress
     if hasattr(os, "nice"):  # Windows lacks it
         os.nice(niceness)
     try:

@@ -1,7 +1,8 @@
 """One run of the app: its survey, its project, the model and the background tasks."""
 
 import secrets
-from contextlib import AbstractContextManager
+import threading
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from rbsam.app import chart, finds, handover
@@ -49,7 +50,8 @@ class Session(AbstractContextManager):
             "report": Task(handover.export_report, setup),
             "labels": Task(handover.export_labels, setup),
         }
-        self.tasks["map"].start()
+        self._opening = threading.Thread(target=self._open_first_input)
+        self._opening.start()
 
     @property
     def chart(self) -> dict[str, Any]:
@@ -88,7 +90,16 @@ class Session(AbstractContextManager):
                 "chart_size": sum(map(len, drawn.values())),
             }
 
+    def _open_first_input(self) -> None:
+        """Open it while the browser starts. The map waits, so as not to slow the first picture."""
+        try:
+            with suppress(UserError), self.inputs.using(self.inputs.names[0]):
+                pass  # the page reports an error when it asks for this input
+        finally:
+            self.tasks["map"].start()
+
     def __exit__(self, *error: object) -> None:
+        self._opening.join()
         for task in self.tasks.values():
             task.stop()
         self.outliner.close()

@@ -23,7 +23,7 @@ def contact_view(rows: Transaction, inputs: Inputs, number: int) -> View:
     """A contact. One that has no `sightings` is gone."""
     sightings = rows.sightings("contact = ?", number)
     view: View = {"number": number}
-    view.update(rows.description(number))
+    view.update(rows.description(number).items())
     usable = [sighting for sighting in sightings if not inputs.problem(sighting)]
     # As in the report, accepted sightings alone give the figures, once there are any.
     for verdict in ("accepted", "undecided", "rejected"):

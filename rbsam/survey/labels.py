@@ -86,7 +86,8 @@ def write_labels(
     examples = {source: list(_examples(source, *kinds)) for source, kinds in on_source.items()}
     parts = _parts([example for found in examples.values() for example in found])
 
-    boxes, pictures = [], []
+    boxes = []
+    pictures: list[dict[str, object]] = []
     for source, found in examples.items():
         with source:
             for example in found:

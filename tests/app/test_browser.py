@@ -263,7 +263,7 @@ def test_without_a_model_a_map_or_a_readable_file(window, tmp_path):
         expect(page.locator("#model")).to_have_text("Model ready")
         page.get_by_text("broken.xtf").click()
         expect(page.locator("#sheet-message")).to_contain_text("This file cannot be shown")
-    expect(page.locator("#offline")).to_be_visible()
+    expect(page.locator("#outage")).to_be_visible()
 
 
 @contextmanager
@@ -346,11 +346,11 @@ def test_the_command_with_tiny_models_survives_a_kill(window, tiny, tmp_path):
         count = page.locator("#contacts > button").count()
         process.kill()
         assert process.stdout.read() == ""  # the pipe closes once every worker has ended too
-    expect(page.locator("#offline")).to_be_visible()
+    expect(page.locator("#outage")).to_be_visible()
 
     port = re.search(r":(\d+)", address)[1]
     with command(f"port={port}", *settings, cwd=tmp_path / "day1") as (process, _):
-        expect(page.locator("#offline")).to_be_hidden()
+        expect(page.locator("#outage")).to_be_hidden()
         expect(page.locator("#name")).to_have_value("Anna")
         assert sizes(page) == outlined and page.locator("#contacts > button").count() == count
         os.kill(process.pid, signal.SIGINT)

@@ -1,7 +1,15 @@
 // The steps of a review, which buttons, keys, lists and the map all share.
 import { toast } from "./dom.js";
 import { edit } from "./server.js";
-import { selectedSighting, sightingsInOrder, state, statusOf, undecided, update, visit } from "./state.js";
+import {
+  selectedSighting,
+  sightingsInOrder,
+  state,
+  statusOf,
+  undecided,
+  update,
+  visit,
+} from "./state.js";
 
 /** A click on a sighting in the picture selects it where it is. */
 export function chooseSighting(sighting) {
@@ -20,7 +28,8 @@ async function join(other) {
   const contact = selectedSighting()?.contact;
   update({ isJoining: false });
   if (!contact || contact === other) return;
-  if (await edit(`contacts/${contact}/join`, { other })) toast(`Contact ${other} is now part of contact ${contact}.`);
+  if (await edit(`contacts/${contact}/join`, { other }))
+    toast(`Contact ${other} is now part of contact ${contact}.`);
 }
 
 /** Go so many sightings on, or back, in the order of the list. */
@@ -52,7 +61,8 @@ export function judge(verdict) {
 /** Send an edit that needs nothing but the selected sighting. */
 export function editSelected(route, options) {
   const sighting = selectedSighting();
-  if (sighting) return edit(`sightings/${sighting.id}/${route}`, { stamp: sighting.stamp }, options);
+  if (sighting)
+    return edit(`sightings/${sighting.id}/${route}`, { stamp: sighting.stamp }, options);
 }
 
 export async function takeStep(direction) {

@@ -41,13 +41,21 @@ const COMMANDS = {
   previous: { key: "P", help: "Previous sighting", run: () => step(-1) },
   reopen: { key: "U", help: "Take a verdict back", run: () => judge("undecided") },
   delete: { key: "Delete", help: "Delete the sighting", run: () => editSelected("delete") },
-  join: { key: "J", help: "Join another contact", run: () => update({ isJoining: Boolean(selectedSighting()) }) },
+  join: {
+    key: "J",
+    help: "Join another contact",
+    run: () => update({ isJoining: Boolean(selectedSighting()) }),
+  },
   part: { key: "K", help: "Part the sighting", run: () => editSelected("part") },
   undo: { key: "Ctrl Z", help: "Undo", run: () => takeStep("undo") },
   redo: { key: "Ctrl Y", help: "Redo", run: () => takeStep("redo") },
   ...Object.fromEntries(toolCommands),
   fit: { key: "F", help: "Show the whole file", run: showWhole },
-  hide: { key: "H", help: "Hide or show the outlines", run: () => update({ hidesOutlines: !state.hidesOutlines }) },
+  hide: {
+    key: "H",
+    help: "Hide or show the outlines",
+    run: () => update({ hidesOutlines: !state.hidesOutlines }),
+  },
   swap: { key: "G", help: "Enlarge the map", run: swapViews },
   zoomIn: { key: "+", help: "Zoom in", repeats: true, run: () => sheet.zoomIn() },
   zoomOut: { key: "-", help: "Zoom out", repeats: true, run: () => sheet.zoomOut() },
@@ -77,13 +85,15 @@ function keyOf(event) {
 }
 
 addEventListener("keydown", (event) => {
-  if (!state.server || state.isOffline || document.querySelector("dialog[open]")) return;
+  if (!state.server || state.outage || document.querySelector("dialog[open]")) return;
   if (event.target.matches("input:not([type]), textarea, select")) {
-    const leaves = event.key === "Escape" || (event.key === "Enter" && event.target.matches("input"));
+    const leaves =
+      event.key === "Escape" || (event.key === "Enter" && event.target.matches("input"));
     if (leaves && !event.isComposing) event.target.blur();
     return;
   }
-  const isForControl = event.target.matches("button, summary, a, input") && /^(Enter| |Arrow.*)$/.test(event.key);
+  const isForControl =
+    event.target.matches("button, summary, a, input") && /^(Enter| |Arrow.*)$/.test(event.key);
   if (isForControl || event.altKey) return;
   if (event.key === " ") byId("sheet").classList.add("is-panning");
   const command = Object.values(COMMANDS).find(({ key }) => key === keyOf(event));

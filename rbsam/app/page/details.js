@@ -1,7 +1,15 @@
 // The panel on the selected sighting and its contact; without one, what to do next.
 import { byId, commandButton, counted, element, paragraph, span } from "./dom.js";
 import { edit } from "./server.js";
-import { selectedContact, selectedSighting, state, statusOf, undecided, visit, watch } from "./state.js";
+import {
+  selectedContact,
+  selectedSighting,
+  state,
+  statusOf,
+  undecided,
+  visit,
+  watch,
+} from "./state.js";
 
 const MARKS = { undecided: "?", accepted: "✓", rejected: "✗", aside: "!" };
 const USUAL_CLASSES = ["wreck", "aircraft", "debris", "fishing gear", "mooring", "unknown"];
@@ -17,41 +25,70 @@ function showWelcome() {
   const steps = [];
   if (waiting) {
     const text = "The best find comes first. A accepts it, R rejects it, and N goes on.";
-    steps.push(offer(commandButton("next", `Review ${counted(waiting, "sighting")}`, "N", "primary"), text));
+    steps.push(
+      offer(commandButton("next", `Review ${counted(waiting, "sighting")}`, "N", "primary"), text),
+    );
   } else if (isSearching) {
-    steps.push([paragraph("soft", "The search is running. Its finds will appear in the list, and you can work meanwhile.")]);
+    steps.push([
+      paragraph(
+        "soft",
+        "The search is running. Its finds will appear in the list, and you can work meanwhile.",
+      ),
+    ]);
   } else if (state.contacts.size) {
-    const text = "Nothing is left to review. The report and the GIS files hold what you have accepted.";
+    const text =
+      "Nothing is left to review. The report and the GIS files hold what you have accepted.";
     steps.push(offer(commandButton("report", "Export report", "", "primary"), text));
   } else if (state.server.tasks.search.state === "done") {
-    steps.push([paragraph("soft", "The search found no wreck. It can miss one, so look through the files too.")]);
+    steps.push([
+      paragraph(
+        "soft",
+        "The search found no wreck. It can miss one, so look through the files too.",
+      ),
+    ]);
   } else {
-    const text = "The detector searches every file in the background. You then accept or reject each find.";
+    const text =
+      "The detector searches every file in the background. You then accept or reject each find.";
     steps.push(offer(commandButton("search", "Find wrecks", "", "primary"), text));
   }
-  const text = "Drag a box around a wreck, or click on it. Its outline appears, with its length, width and height.";
+  const text =
+    "Drag a box around a wreck, or click on it. Its outline appears, with its length, width and height.";
   steps.push(offer(commandButton("outline", "Outline a wreck", "B"), text));
-  byId("welcome-title").textContent = state.contacts.size ? "No contact is selected" : "No contacts yet";
+  byId("welcome-title").textContent = state.contacts.size
+    ? "No contact is selected"
+    : "No contacts yet";
   byId("welcome-steps").replaceChildren(...steps.flat());
 }
 
 function sightingButton(sighting) {
   const mark = span(`mark ${statusOf(sighting)}`, MARKS[statusOf(sighting)]);
-  const properties = { ariaPressed: sighting.id === state.selected, title: sighting.image, onclick: () => visit(sighting) };
+  const properties = {
+    ariaPressed: sighting.id === state.selected,
+    title: sighting.image,
+    onclick: () => visit(sighting),
+  };
   return element("button", properties, mark, span("clipped", sighting.image.split("/").at(-1)));
 }
 
 function factsOf(sighting) {
   if (sighting.problem) {
-    const keep = sighting.problem === "changed" && commandButton("keep", "Keep it on the changed file");
-    return [paragraph("caution", `${sighting.image} ${PROBLEMS[sighting.problem]}`), paragraph("", keep)];
+    const keep =
+      sighting.problem === "changed" && commandButton("keep", "Keep it on the changed file");
+    return [
+      paragraph("caution", `${sighting.image} ${PROBLEMS[sighting.problem]}`),
+      paragraph("", keep),
+    ];
   }
   const lines = sighting.facts ? [paragraph("soft", sighting.facts)] : [];
-  if (!sighting.outline.length) lines.push(paragraph("caution", "Nothing was outlined here. Try an Include click."));
-  for (const [name, meaning] of sighting.flags) lines.push(paragraph("caution", element("b", {}, `${name}. `), meaning));
+  if (!sighting.outline.length)
+    lines.push(paragraph("caution", "Nothing was outlined here. Try an Include click."));
+  for (const [name, meaning] of sighting.flags)
+    lines.push(paragraph("caution", element("b", {}, `${name}. `), meaning));
   const ownWork = (text, button) => paragraph("row soft", span("spacer", text), button);
-  if (sighting.is_drawn) lines.push(ownWork("You set the corners.", commandButton("again", "Outline again")));
-  if (sighting.has_own_shadow) lines.push(ownWork("You set the shadow's end.", commandButton("resetShadow", "Reset")));
+  if (sighting.is_drawn)
+    lines.push(ownWork("You set the corners.", commandButton("again", "Outline again")));
+  if (sighting.has_own_shadow)
+    lines.push(ownWork("You set the shadow's end.", commandButton("resetShadow", "Reset")));
   return lines;
 }
 
@@ -63,7 +100,8 @@ function showDetails() {
   byId("contact-title").textContent = `Contact ${contact.number}`;
   byId("contact-where").textContent = contact.where ?? "No position";
   byId("sightings").replaceChildren(...contact.sightings.map(sightingButton));
-  const size = ([label, figure, unit]) => element("div", {}, span("", label), element("b", {}, figure || "–"), ` ${unit}`);
+  const size = ([label, figure, unit]) =>
+    element("div", {}, span("", label), element("b", {}, figure || "–"), ` ${unit}`);
   byId("sizes").replaceChildren(...sighting.sizes.map(size));
   byId("facts").replaceChildren(...factsOf(sighting));
   for (const [id, verdict, undone, done] of [
@@ -109,4 +147,7 @@ function offerClasses() {
 
 ["name", "class", "notes"].forEach(keepSaved);
 byId("class").onfocus = offerClasses;
-watch(() => [state.selected, state.revision, state.failures, state.server.tasks.search.state], showDetails);
+watch(
+  () => [state.selected, state.revision, state.failures, state.server.tasks.search.state],
+  showDetails,
+);

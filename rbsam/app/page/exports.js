@@ -6,11 +6,13 @@ import { state, watch } from "./state.js";
 const KINDS = {
   report: {
     title: "Report and GIS files",
-    contents: "The folder holds the report, the contacts as CSV, and the outlines as GeoJSON, GeoPackage and KML.",
+    contents:
+      "The folder holds the report, the contacts as CSV, and the outlines as GeoJSON, GeoPackage and KML.",
   },
   labels: {
     title: "Labels",
-    contents: "rbsam evaluate, train_lora and train_detector read this folder. Its README.txt gives the commands.",
+    contents:
+      "rbsam evaluate, train_lora and train_detector read this folder. Its README.txt gives the commands.",
   },
 };
 let shown = null; // the kind whose export has been started from this dialog
@@ -30,13 +32,20 @@ function showExport() {
   let parts = [element("div", { className: "row" }, element("progress"), "Writing the files…")];
   if (task.state === "failed") parts = [paragraph("caution", task.message)];
   if (task.state === "done") {
-    const link = (className, href, label, more) => element("a", { className, href, ...more }, label);
-    const open = shown === "report" && link("button primary", "exports/report.html", "Open the report", { target: "_blank" });
+    const link = (className, href, label, more) =>
+      element("a", { className, href, ...more }, label);
+    const open =
+      shown === "report" &&
+      link("button primary", "exports/report.html", "Open the report", { target: "_blank" });
     parts = [
       paragraph("", task.message),
       paragraph("soft", KINDS[shown].contents),
       element("code", {}, task.folder),
-      paragraph("row", open, link("button", `exports/${shown}.zip`, "Download as zip", { download: "" })),
+      paragraph(
+        "row",
+        open,
+        link("button", `exports/${shown}.zip`, "Download as zip", { download: "" }),
+      ),
     ];
   }
   byId("export-body").replaceChildren(...parts);

@@ -13,19 +13,25 @@ function showSearch() {
   byId("search").classList.toggle("primary", !isRunning);
   byId("search-progress").hidden = !isRunning;
   byId("search-progress").value = share ?? 0;
-  const texts = { stopped: `Stopped at ${Math.round(100 * (share ?? 0))}%`, failed: "The search failed." };
+  const texts = {
+    stopped: `Stopped at ${Math.round(100 * (share ?? 0))}%`,
+    failed: "The search failed.",
+  };
   byId("search-status").textContent = byId("search-status").title = texts[phase] ?? message;
 }
 
 function showStatus() {
   const { model, undo, redo } = state.server;
-  Object.assign(byId("model"), { textContent: MODEL[model.state], className: `pill ${model.state}` });
+  Object.assign(byId("model"), {
+    textContent: MODEL[model.state],
+    className: `pill ${model.state}`,
+  });
   const [text, style] = state.unsaved ? ["Saving", "saving"] : ["Saved", ""];
   Object.assign(byId("saved"), { textContent: text, className: `pill ${style}` });
   Object.assign(byId("undo"), { disabled: !undo, title: undo ? `Undo: ${undo}` : "" });
   Object.assign(byId("redo"), { disabled: !redo, title: redo ? `Redo: ${redo}` : "" });
-  byId("offline").hidden = !state.isOffline;
-  for (const part of document.querySelectorAll("header, main")) part.inert = state.isOffline;
+  Object.assign(byId("outage"), { textContent: state.outage, hidden: !state.outage });
+  for (const part of document.querySelectorAll("header, main")) part.inert = Boolean(state.outage);
 }
 
 function notices() {
@@ -39,7 +45,12 @@ function showNotices() {
   const line = (text, button) => element("div", { className: "row" }, span("", text), button);
   const lines = notices()
     .filter((text) => !dismissed.has(text))
-    .map((text) => line(text, element("button", { onclick: () => dismissed.add(text) && showNotices() }, "Dismiss")));
+    .map((text) =>
+      line(
+        text,
+        element("button", { onclick: () => dismissed.add(text) && showNotices() }, "Dismiss"),
+      ),
+    );
   const { model } = state.server;
   if (model.state === "failed") {
     const text = `The model did not load. ${model.message} Without it you can still look, review and draw (D).`;
@@ -58,5 +69,8 @@ function showSurvey() {
 
 watch(() => state.survey.session, showSurvey);
 watch(() => state.server.tasks.search, showSearch);
-watch(() => [state.server.model, state.server.undo, state.server.redo, state.unsaved, state.isOffline], showStatus);
+watch(
+  () => [state.server.model, state.server.undo, state.server.redo, state.unsaved, state.outage],
+  showStatus,
+);
 watch(() => [notices(), state.server.model], showNotices);

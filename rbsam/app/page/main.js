@@ -14,6 +14,8 @@ const place = JSON.parse(sessionStorage.getItem(state.survey.project)) ?? {};
 state.input = Math.max(state.survey.inputs.indexOf(place.file), 0);
 state.selected = place.selected ?? null;
 const currentPlace = () => ({ file: state.survey.inputs[state.input], selected: state.selected });
-watch(currentPlace, () => sessionStorage.setItem(state.survey.project, JSON.stringify(currentPlace())));
+watch(currentPlace, () =>
+  sessionStorage.setItem(state.survey.project, JSON.stringify(currentPlace())),
+);
 
 keepInStep();

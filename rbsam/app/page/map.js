@@ -20,16 +20,23 @@ const map = L.map("map", {
 L.control.scale({ imperial: false }).addTo(map);
 new ResizeObserver(() => map.invalidateSize()).observe(byId("map"));
 
-const mosaic = L.tileLayer("tiles/map/{z}/{x}/{y}", { className: "mosaic", minZoom: 8, maxZoom: MAX_ZOOM, zIndex: 2 });
+const mosaic = L.tileLayer("tiles/map/{z}/{x}/{y}", {
+  className: "mosaic",
+  minZoom: 8,
+  maxZoom: MAX_ZOOM,
+  zIndex: 2,
+});
 const tracks = L.layerGroup().addTo(map);
 const cursor = L.circleMarker([0, 0], { className: "cursor", radius: 4, interactive: false });
 const askForChart = newestOnly();
 let pins = new Map(); // by their look, so that only those which change are drawn again
 let isSteered = false; // by the user, so that the map no longer fits itself to the files
-for (const kind of ["pointerdown", "wheel"]) byId("map").addEventListener(kind, () => (isSteered = true), true);
+for (const kind of ["pointerdown", "wheel"])
+  byId("map").addEventListener(kind, () => (isSteered = true), true);
 
 const footprints = () => state.chart?.inputs ?? [];
-const boundsOf = ({ bounds: [west, south, east, north] }) => L.latLngBounds([south, west], [north, east]);
+const boundsOf = ({ bounds: [west, south, east, north] }) =>
+  L.latLngBounds([south, west], [north, east]);
 
 /** A position on the same side of the antimeridian as the first file. */
 function onMap([longitude, latitude]) {
@@ -40,11 +47,16 @@ function onMap([longitude, latitude]) {
 /** Show the open file and those near it, unless the user's own view has that file in it. */
 function showSite() {
   const open = footprints()[state.input];
-  const all = footprints().filter((each) => each.bounds).map(boundsOf);
+  const all = footprints()
+    .filter((each) => each.bounds)
+    .map(boundsOf);
   const home = open?.bounds ? boundsOf(open) : all[0];
   if (!home || (isSteered && (!open?.bounds || map.getBounds().intersects(home)))) return;
   const near = all.filter((each) => each.getCenter().distanceTo(home.getCenter()) < FAR);
-  map.fitBounds(near.reduce((whole, each) => whole.extend(each), home), { animate: false, padding: [8, 8] });
+  map.fitBounds(
+    near.reduce((whole, each) => whole.extend(each), home),
+    { animate: false, padding: [8, 8] },
+  );
 }
 
 export function swapViews() {
@@ -84,7 +96,13 @@ function drawPins() {
     const look = JSON.stringify([number, name, style, place]);
     const options = { title: name, zIndexOffset: 1000 * isSelected };
     const choose = () => chooseContact(state.contacts.get(number));
-    pins.set(look, earlier.get(look) ?? pin(place, span(style, String(number)), options).on("click", choose).addTo(map));
+    pins.set(
+      look,
+      earlier.get(look) ??
+        pin(place, span(style, String(number)), options)
+          .on("click", choose)
+          .addTo(map),
+    );
   }
   for (const [look, marker] of earlier) if (!pins.has(look)) marker.remove();
 }
@@ -96,12 +114,18 @@ function showSelected() {
 
 function showStatus() {
   const task = state.server.tasks.map;
-  const isBusy = task.state === "running";
+  const isBusy = ["idle", "running"].includes(task.state);
   const hasPlaces = footprints().some((each) => each.bounds);
   const isSwapped = document.body.matches(".is-swapped");
   const open = footprints()[state.input];
-  let cover = open && !open.bounds && !isSwapped ? "This file has no coordinates.\nEnlarge the map to see the others." : "";
-  if (!hasPlaces) cover = isBusy ? "Reading the tracks…" : task.message || "No file has coordinates, so there is no map.";
+  let cover =
+    open && !open.bounds && !isSwapped
+      ? "This file has no coordinates.\nEnlarge the map to see the others."
+      : "";
+  if (!hasPlaces)
+    cover = isBusy
+      ? "Reading the tracks…"
+      : task.message || "No file has coordinates, so there is no map.";
   byId("map-message").textContent = cover;
   const status = isBusy ? `${task.message}… ${Math.round(100 * (task.share ?? 0))}%` : task.message;
   Object.assign(byId("map-status"), { textContent: status, hidden: Boolean(cover) || !status });
@@ -113,7 +137,8 @@ function offerBasemap() {
   const options = { maxZoom: MAX_ZOOM, maxNativeZoom: 18, zIndex: 1, referrerPolicy: "origin" };
   const basemap = L.tileLayer(state.survey.basemap, options).addTo(map);
   byId("basemap").hidden = false;
-  byId("basemap").onchange = ({ target }) => (target.checked ? basemap.addTo(map) : basemap.remove());
+  byId("basemap").onchange = ({ target }) =>
+    target.checked ? basemap.addTo(map) : basemap.remove();
 }
 
 watch(() => state.survey.basemap, offerBasemap);

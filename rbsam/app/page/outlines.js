@@ -30,12 +30,15 @@ function draw(sighting) {
     layers.push(outline.on("click", () => isPicking() && chooseSighting(sighting)));
   }
   if (isSelected) {
-    layers.push(L.polygon(onSheet(sighting.shadow, input), { className: "shadow", interactive: false }));
+    layers.push(
+      L.polygon(onSheet(sighting.shadow, input), { className: "shadow", interactive: false }),
+    );
     for (const [points, style, sign] of [
       [sighting.include, "accepted", "+"],
       [sighting.exclude, "rejected", "−"],
     ]) {
-      const mark = (point) => pin(toSheet(point, input), span(`click ${style}`, sign), { interactive: false });
+      const mark = (point) =>
+        pin(toSheet(point, input), span(`click ${style}`, sign), { interactive: false });
       if (!sighting.is_drawn) layers.push(...points.map(mark));
     }
   }
@@ -76,9 +79,18 @@ function drawCorners(sighting) {
       const next = ring[(index + 1) % ring.length];
       const middle = [(corner[0] + next[0]) / 2, (corner[1] + next[1]) / 2];
       const between = handle(toSheet(middle, input), "between", 8, "Drag to add a corner");
-      follow(between.on("dragstart", () => ring.splice(index + 1, 0, middle)), ring, index + 1);
+      follow(
+        between.on("dragstart", () => ring.splice(index + 1, 0, middle)),
+        ring,
+        index + 1,
+      );
 
-      const marker = handle(toSheet(corner, input), "corner", 11, "Drag to move, right-click to remove");
+      const marker = handle(
+        toSheet(corner, input),
+        "corner",
+        11,
+        "Drag to move, right-click to remove",
+      );
       follow(marker.setZIndexOffset(1000), ring, index);
       marker.once("contextmenu", () => {
         ring.splice(index, 1);
@@ -98,7 +110,9 @@ function drawHandles() {
   const title = "The shadow's end, which sets the height. Drag to move it";
   const end = handle(toSheet(sighting.shadow_handle, input), "shadow-end", 14, title);
   end.setZIndexOffset(2000).on("dragend", () => {
-    edit(`sightings/${id}/shadow`, { stamp, end: toPixels(end.getLatLng(), input) }).then(drawHandles);
+    edit(`sightings/${id}/shadow`, { stamp, end: toPixels(end.getLatLng(), input) }).then(
+      drawHandles,
+    );
   });
 }
 

@@ -3,10 +3,12 @@ import { toast } from "./dom.js";
 import { mergeContacts, state, update } from "./state.js";
 
 const POLL_MILLISECONDS = 500;
+const STOPPED =
+  "The app has stopped. All that you did before is saved. Start rbsam app again, and this page goes on.";
 
 async function request(path, options) {
   const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Error("The app does not answer, so this was not done.");
+    throw new Error(STOPPED);
   });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
@@ -33,11 +35,11 @@ const inModelOrder = queue();
 export const sync = () =>
   inSyncOrder(async () => {
     do {
-      const server = await get("state", { since: state.revision }).catch(() => null);
-      if (!server) return update({ isOffline: true });
+      const server = await get("state", { since: state.revision }).catch((error) => error);
+      if (server instanceof Error) return update({ outage: server.message });
       if (server.session !== state.survey.session) return location.reload();
       mergeContacts(server.contacts);
-      update({ server, revision: server.revision, isOffline: false });
+      update({ server, revision: server.revision, outage: "" });
     } while (state.server.has_more);
   });
 

@@ -47,7 +47,8 @@ export function toPixels({ lat, lng }, input = state.input) {
 }
 
 export const isOnSheet = (input) => Boolean(state.sheet && input in state.sheet.corners);
-export const wholeSheet = () => L.latLngBounds([0, 0], [state.sheet.sheet_y.at(-1), state.sheet.width]);
+export const wholeSheet = () =>
+  L.latLngBounds([0, 0], [state.sheet.sheet_y.at(-1), state.sheet.width]);
 export const showWhole = () => state.sheet && sheet.fitBounds(wholeSheet(), { animate: false });
 
 export function boundsOf({ box, input }) {
@@ -58,7 +59,13 @@ function showStart() {
   const screen = sheet.getSize();
   const screenHeight = (state.sheet.width * screen.y) / screen.x;
   if (state.sheet.sheet_y.at(-1) < TALL * screenHeight) return showWhole();
-  sheet.fitBounds([[0, 0], [screenHeight, state.sheet.width]], { animate: false });
+  sheet.fitBounds(
+    [
+      [0, 0],
+      [screenHeight, state.sheet.width],
+    ],
+    { animate: false },
+  );
 }
 
 function showSelected() {

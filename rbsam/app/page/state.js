@@ -16,7 +16,7 @@ export const state = {
   cursor: null, // the longitude and latitude under the mouse
   isJoining: false,
   isLoadingTiles: false,
-  isOffline: false,
+  outage: "", // why the server gives no state
   hidesOutlines: false,
   unsaved: 0, // edits on their way to the server
   outlining: 0, // those of them that wait for the model
@@ -76,8 +76,10 @@ export function contactsInOrder(filter = state.filter) {
   return contacts.sort((one, other) => byScore(one, other) || one.number - other.number);
 }
 
-export const sightingsInOrder = (filter) => contactsInOrder(filter).flatMap((each) => each.sightings);
-export const undecided = () => sightingsInOrder("all").filter((each) => statusOf(each) === "undecided");
+export const sightingsInOrder = (filter) =>
+  contactsInOrder(filter).flatMap((each) => each.sightings);
+export const undecided = () =>
+  sightingsInOrder("all").filter((each) => statusOf(each) === "undecided");
 
 /** Select a sighting, and have the picture, the map and the list go to it. */
 export function visit(sighting) {

@@ -5,18 +5,44 @@ import { isOnSheet, sheet, toPixels, wholeSheet } from "./sheet.js";
 import { selectedSighting, state, update, watch } from "./state.js";
 
 export const TOOLS = {
-  move: { label: "Move", key: "V", hint: "Drag to move, scroll to zoom. Shift-drag a box to outline a wreck." },
-  outline: { label: "Outline", key: "B", hint: "Drag a box around a wreck, or click on it. Hold Space to move." },
-  include: { label: "Include", key: "I", hint: "Click on a part that the outline misses.", edits: true },
-  exclude: { label: "Exclude", key: "X", hint: "Click on a part that is not the wreck.", edits: true },
+  move: {
+    label: "Move",
+    key: "V",
+    hint: "Drag to move, scroll to zoom. Shift-drag a box to outline a wreck.",
+  },
+  outline: {
+    label: "Outline",
+    key: "B",
+    hint: "Drag a box around a wreck, or click on it. Hold Space to move.",
+  },
+  include: {
+    label: "Include",
+    key: "I",
+    hint: "Click on a part that the outline misses.",
+    edits: true,
+  },
+  exclude: {
+    label: "Exclude",
+    key: "X",
+    hint: "Click on a part that is not the wreck.",
+    edits: true,
+  },
   corners: {
     label: "Corners",
     key: "C",
     hint: "Drag a corner, or the violet end of the shadow. Right-click removes a corner.",
     edits: true,
   },
-  draw: { label: "Draw", key: "D", hint: "Click each corner, and then the first again or Enter. Esc gives up." },
-  ruler: { label: "Ruler", key: "M", hint: "Drag from one point to another to measure over the seabed." },
+  draw: {
+    label: "Draw",
+    key: "D",
+    hint: "Click each corner, and then the first again or Enter. Esc gives up.",
+  },
+  ruler: {
+    label: "Ruler",
+    key: "M",
+    hint: "Drag from one point to another to measure over the seabed.",
+  },
 };
 const SMALLEST_DRAG = 6; // pixels of the screen: a shorter one is a click
 const CLOSING_REACH = 10; // likewise, from the first corner of a drawn outline
@@ -35,7 +61,12 @@ const isNear = (one, other, reach) =>
 async function addSighting(route, places, mark) {
   mark.addTo(sheet).getElement().classList.add("is-waiting");
   const points = places.map((place) => toPixels(place));
-  const answer = await edit(`inputs/${state.input}/${route}`, { points }, { needsModel: route === "outline" });
+  update({ selected: null }); // so that a quick key cannot act on the one before
+  const answer = await edit(
+    `inputs/${state.input}/${route}`,
+    { points },
+    { needsModel: route === "outline" },
+  );
   mark.remove();
   if (answer) update({ selected: answer.id });
 }
@@ -59,7 +90,8 @@ function click(place, target) {
   if (!wholeSheet().contains(place) || state.isJoining) return;
   if (state.tool === "outline") {
     // A click on an outline selects that, so as not to add the same wreck twice.
-    const isIn = (sighting) => isOnSheet(sighting.input) && holds(sighting, toPixels(place, sighting.input));
+    const isIn = (sighting) =>
+      isOnSheet(sighting.input) && holds(sighting, toPixels(place, sighting.input));
     const there = target.matches("path.outline") && [...state.sightings.values()].find(isIn);
     if (there) update({ selected: there.id });
     else addSighting("outline", [place], L.circleMarker(place, sketchStyle));
@@ -84,7 +116,11 @@ function showCorners(cursor) {
 
 function showRuler(start, end, label) {
   const style = { className: "ruler", interactive: false, radius: 2 };
-  for (const layer of [L.polyline([start, end], style), L.circleMarker(start, style), L.circleMarker(end, style)]) {
+  for (const layer of [
+    L.polyline([start, end], style),
+    L.circleMarker(start, style),
+    L.circleMarker(end, style),
+  ]) {
     layer.addTo(sketches);
   }
   pin(end, label, { interactive: false }).addTo(sketches);
@@ -95,11 +131,18 @@ function showRuler(start, end, label) {
 }
 
 byId("sheet").addEventListener("pointerdown", (event) => {
-  if (!state.sheet || event.target.closest(".handle, .leaflet-control, .badge")) return;
+  drag = null; // a second finger begins a pinch, which Leaflet handles
+  if (!state.sheet || !event.isPrimary || event.target.closest(".handle, .leaflet-control, .badge"))
+    return;
   const isBoxing = state.tool === "outline" || (event.shiftKey && state.tool === "move");
   let purpose = isBoxing ? "box" : state.tool;
   if (event.button !== 0 || byId("sheet").matches(".is-panning")) purpose = "pan";
-  drag = { purpose, start: sheet.mouseEventToLatLng(event), target: event.target, label: span("label") };
+  drag = {
+    purpose,
+    start: sheet.mouseEventToLatLng(event),
+    target: event.target,
+    label: span("label"),
+  };
 });
 
 addEventListener("pointermove", (event) => {
@@ -131,16 +174,22 @@ sheet.dragging.disable(); // the listeners above decide whether a drag moves the
 byId("sheet").addEventListener("contextmenu", (event) => event.preventDefault());
 
 function hint() {
-  if (state.isJoining) return "Choose the contact to join to this one: in the list, on the map or here. Esc gives up.";
-  if (state.outlining) return state.server.model.state === "loading" ? "Waiting for the model to load…" : "Outlining…";
+  if (state.isJoining)
+    return "Choose the contact to join to this one: in the list, on the map or here. Esc gives up.";
+  if (state.outlining)
+    return state.server.model.state === "loading" ? "Waiting for the model to load…" : "Outlining…";
   if (state.hidesOutlines) return "Outlines are hidden. H shows them again.";
   if (!state.sheet) return "";
   if (state.isLoadingTiles) return "Loading the picture…";
   const hasHandle = state.tool === "move" && canEdit() && selectedSighting().shadow_handle;
-  return hasHandle ? "I, X and C mend the outline. Drag the violet dot to the shadow's end to mend the height." : TOOLS[state.tool].hint;
+  return hasHandle
+    ? "I, X and C mend the outline. Drag the violet dot to the shadow's end to mend the height."
+    : TOOLS[state.tool].hint;
 }
 
-const buttons = Object.entries(TOOLS).map(([name, tool]) => commandButton(name, tool.label, tool.key));
+const buttons = Object.entries(TOOLS).map(([name, tool]) =>
+  commandButton(name, tool.label, tool.key),
+);
 byId("tools").append(...buttons);
 
 watch(
