@@ -68,11 +68,11 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def in_new_process(arguments: Sequence[object]) -> tuple[float, float]:
-    """Seconds and peak GB of `python arguments...`, on Linux."""
+def in_new_process(arguments: Sequence[object], **variables: str) -> tuple[float, float]:
+    """Seconds and peak GB of `python arguments...` with more environment variables, on Linux."""
     start = time.perf_counter()
     # An installed package has its bytecode, so a checkout must be allowed to keep its own.
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | variables
     command = [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)

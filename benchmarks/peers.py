@@ -39,6 +39,7 @@ def openvino_passes(graph: Path) -> dict[str, Pass]:
     import openvino
 
     core = openvino.Core()
+    core.set_property({"CACHE_DIR": str(graph.with_name("openvino"))})  # compiling takes minutes
 
     def compiled(precision: openvino.Type) -> Pass:
         settings = {
