@@ -76,16 +76,15 @@ def _checkpoints_entry(backbone: Backbone) -> str:
 def _download(backbone: Backbone) -> Path:
     if not backbone.repo:
         raise UserError(f"backbone={backbone.name} needs backbone.weights or backbone.repo.")
-    return download_weights(backbone.repo, backbone.revision, "backbone")
+    return download_weights(backbone.repo, backbone.revision)
 
 
-def download_weights(repo: str, revision: str | None, group: str) -> Path:
+def download_weights(repo: str, revision: str | None) -> Path:
     """The weights of a Hugging Face repo. The network is asked only if they are not cached.
 
     Args:
         repo: Such as facebook/sam-vit-base.
         revision: A commit, or None for the newest.
-        group: The settings that an error points to, such as backbone.
     """
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import constants
@@ -105,6 +104,7 @@ def download_weights(repo: str, revision: str | None, group: str) -> Path:
         return Path(hf_hub_download(repo, WEIGHTS_FILE, revision=revision))
     except Exception as error:  # whatever its HTTP client raises, the remedy is the same
         raise UserError(
-            f"Cannot download {repo} at {group}.revision={revision or 'main'} from Hugging Face "
-            f"({type(error).__name__}). Set {group}.weights= to a file."
+            f"Cannot download {repo} at revision {revision or 'main'} from Hugging Face "
+            f"({type(error).__name__}). Run the command once with a network, or copy the folder "
+            f"{folder.parent} from a machine that has done so."
         ) from error

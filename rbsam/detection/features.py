@@ -52,7 +52,7 @@ class Features:
     def find_weights(self, given: str | os.PathLike[str] | None = None) -> Path:
         """The `given` file or folder, or else the file in `repo`, downloaded once."""
         if not given:
-            return download_weights(self.repo, self.revision, "features")
+            return download_weights(self.repo, self.revision)
         path = user_path(given)
         path = path / WEIGHTS_FILE if path.is_dir() else path
         if not path.is_file():
