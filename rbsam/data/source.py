@@ -148,6 +148,20 @@ class Source(AbstractContextManager):
         return None
 
 
+class LockedSource(Source):
+    """The pixels of another source, for threads that take turns to read them by holding `lock`."""
+
+    def __init__(self, source: Source, lock: AbstractContextManager[Any]) -> None:
+        self.source, self.lock, self.shape = source, lock, source.shape
+
+    def read(self, window: Window, shape: Shape) -> np.ndarray:
+        with self.lock:
+            return self.source.read(window, shape)
+
+    def stretch(self, row: float) -> float:
+        return self.source.stretch(row)
+
+
 class ValueSource(Source):
     """A source whose values become grey by the rule for pictures, one window at a time."""
 

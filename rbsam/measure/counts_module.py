@@ -1,9 +1,9 @@
 """The LightningModules that fill the counts table, by scoring masks against the ground truth."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import groupby
 
@@ -16,6 +16,7 @@ from rbsam.backbones import devices
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.backbones.encoder import Embedding
 from rbsam.backbones.repeats import route
+from rbsam.backbones.workers import model_workers
 from rbsam.data import rle
 from rbsam.data.prompts import Prompt
 from rbsam.data.samples import Sample
@@ -138,18 +139,11 @@ def score_masks(task: CountsTask, prompt: Prompt, masks: Sequence[Tensor]) -> Ro
     return rows
 
 
-@contextmanager
-def single_threaded_pool(pixels: int) -> Iterator[ThreadPoolExecutor]:
-    """Yield workers for images of so many pixels. Each, like the caller, computes on one core.
+def single_threaded_pool(pixels: int) -> AbstractContextManager[ThreadPoolExecutor]:
+    """Workers for images of so many pixels. Each, like the caller, computes on one core.
 
     The neck's and the decoder's rounding depends on the number of threads, and could flip a pixel
     between one process and two. Their small products also run faster side by side.
     """
-    threads = torch.get_num_threads()
-    workers = max(1, min(threads, RESTORED_PIXELS // pixels))
-    torch.set_num_threads(1)
-    try:
-        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            yield pool
-    finally:
-        torch.set_num_threads(threads)
+    workers = max(1, min(torch.get_num_threads(), RESTORED_PIXELS // pixels))
+    return model_workers(workers, cores_each=1)

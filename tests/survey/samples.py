@@ -39,8 +39,9 @@ def model(outliner=bright):
         return SimpleNamespace(outline=lambda prompt, _: outliner(view, np.array(prompt.box)))
 
     locator = SimpleNamespace(find=nearest_bright)
+    device = SimpleNamespace(type="cpu")
     return SimpleNamespace(
-        outline=outliner, encode=encode, views=(), tighten=False, locator=locator
+        outline=outliner, encode=encode, views=(), tighten=False, locator=locator, device=device
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 from survey.samples import seabed, write_tiff
 from survey.test_survey import layer
 
-from rbsam.outline.predictor import Predictor
+from rbsam.survey.results import ResultFolder
 
 BOXES = """image,x_min,y_min,x_max,y_max,note
 a,170,130,230,170,one
@@ -33,18 +33,18 @@ def command(tiny, tmp_path, monkeypatch):
 
 @pytest.fixture
 def stop(rbsam, command, tmp_path, monkeypatch):
-    """Send a signal during the fourth box. `killed` is the folder as SIGKILL would leave it."""
+    """Send a signal at the fourth target. `killed` is the folder as SIGKILL would leave it."""
 
     def run(number=signal.SIGINT):
-        calls, encode = count(1), Predictor.encode
+        calls, add = count(1), ResultFolder.add
 
-        def stopping(self, view, box):
+        def stopping(self, target, overlay):
             if next(calls) == 4:
                 shutil.copytree(tmp_path / "run0", tmp_path / "killed")
                 signal.raise_signal(number)
-            return encode(self, view, box)
+            add(self, target, overlay)
 
-        monkeypatch.setattr(Predictor, "encode", stopping)
+        monkeypatch.setattr(ResultFolder, "add", stopping)
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may mute it
         with pytest.raises(SystemExit) as stopped:
             rbsam(*command)

@@ -7,9 +7,8 @@ holes. A pixel is the mean of the points that fall in it.
 
 import math
 import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from rbsam.sonar.line import SonarLine
 from rbsam.sonar.series import running_mean, spread
 from rbsam.sonar.swath import Swath, distance_swept, swaths_of, unbroken_runs
 from rbsam.survey.mosaic.layout import Layout
+from rbsam.threads import ahead
 
 POINT_STEP = 0.7  # pixels. Points under 1 / sqrt(2) apart both ways fall in every pixel.
 FEWEST_BEAMS, MOST_BEAMS, MOST_POINTS = 32, 512, 1024  # in a block, and along each of its beams
@@ -68,14 +68,9 @@ class DrapedSide:
 
     def patches(self) -> Iterator[Patch | None]:
         """Each block's patch, in order. Threads work only a few blocks ahead, to bound memory."""
-        pending: deque[Future[Patch | None]] = deque()
         with ThreadPoolExecutor(THREADS) as pool:
-            for beams, distances in self._blocks():
-                pending.append(pool.submit(self._patch, beams, distances))
-                if len(pending) > THREADS:
-                    yield pending.popleft().result()
-            for future in pending:
-                yield future.result()
+            for patch in ahead(pool, lambda block: self._patch(*block), self._blocks(), THREADS):
+                yield patch.result()
 
     def _blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each block's (B,) beams as fractional ping indices, and (P,) metres along them."""

@@ -1,0 +1,24 @@
+"""Work that threads do ahead of the code that uses it."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def ahead(
+    pool: Executor, function: Callable[[Item], Answer], items: Iterable[Item], lead: int
+) -> Iterator[Future[Answer]]:
+    """Yield the future of `function` for each item, in their order.
+
+    Only `lead` further items are begun meanwhile, so memory does not grow with their number.
+    """
+    pending: deque[Future[Answer]] = deque()
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > lead:
+            yield pending.popleft()
+    yield from pending
