@@ -17,12 +17,12 @@ from torch import Tensor
 import rbsam
 from rbsam.backbones.cpu import best_kernels
 from rbsam.backbones.devices import autocast
-from rbsam.backbones.repeats import SAM, candidates, route
+from rbsam.backbones.repeats import SAM, route
 
 DEPTH = 12
 TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 OPENVINO = {"fp32": "OpenVINO, fp32", "bf16": "OpenVINO, default"}
-ROUTES = [route(repeat, DEPTH) for repeat in (SAM, *candidates(DEPTH))]
+ROUTES = [route(SAM, DEPTH), *(route((block,), DEPTH) for block in range(DEPTH))]
 
 
 def one_pass(encoder: torch.nn.Module, precision: str, image: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from rbsam.backbones.repeats import SAM, candidates, executions
+from rbsam.backbones.repeats import SAM, executions
 from rbsam.data.images import write_png
 from rbsam.measure import stopwatch
 from rbsam.measure.cost import MeasureCost, Timing
@@ -107,7 +107,7 @@ def test_a_folder_without_masks_gives_the_selection_studies(
     assert set(found["findings"]) == {*SELECTION_STUDIES, "repeatability"}
     assert "The data has no masks." in [gap["reason"] for gap in found["left_out"]]
     # Five stored images really ran twice more; the rest is two passes that probe this machine.
-    assert len(model_runs) == 2 * 5 * executions([SAM, *candidates(4)], 4) + 2 * 4
+    assert len(model_runs) == 2 * 5 * executions([SAM, (0,), (1,), (2,), (3,)], 4) + 2 * 4
 
 
 @pytest.mark.parametrize(("filled", "study"), [(0, "selection"), (255, "energy_by_image")])
@@ -132,7 +132,7 @@ def test_a_new_timing_replaces_this_machines_timing_by_0_1_0(context):
 
 
 def test_work_counts_a_shared_prefix_once():
-    assert executions([SAM, *candidates(12)], 12) == 90
+    assert executions([SAM, *((block,) for block in range(12))], 12) == 90
     assert executions([SAM, (1,)], 12) == 23
 
 

@@ -54,11 +54,6 @@ def extras(depth: int, longest: int = 1) -> list[Extra]:
     return [*range(depth), *spans]
 
 
-def candidates(depth: int) -> list[Repeat]:
-    """List the paper's candidates: each of `depth` blocks, repeated once."""
-    return [(block,) for block in range(depth)]
-
-
 def executions(repeats: Iterable[Repeat], depth: int) -> int:
     """Count the blocks that one image passes through under `repeats`, a shared prefix once."""
     routes = [route(repeat, depth) for repeat in repeats]

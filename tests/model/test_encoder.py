@@ -11,7 +11,7 @@ from segment_anything import SamPredictor
 from rbsam.backbones import chunked_attention
 from rbsam.backbones.backbone import as_backbone
 from rbsam.backbones.checkpoints import find_checkpoint
-from rbsam.backbones.repeats import as_repeat, candidates, label, route
+from rbsam.backbones.repeats import as_repeat, label, route
 from rbsam.backbones.vit_model import VitEncoder
 from rbsam.backbones.weights import load_sam
 from rbsam.errors import UserError
@@ -76,7 +76,7 @@ def test_gradients_equal_those_through_stock_blocks(tiny_weights, monkeypatch, r
 
 def test_branches_share_their_prefix(sam, model_runs):
     encoder, images = VitEncoder(sam.image_encoder), noise(1, 3, 64, 64)
-    routes = {route(repeat, 4): repeat for repeat in [(), *candidates(4)]}
+    routes = {route(repeat, 4): repeat for repeat in [(), (0,), (1,), (2,), (3,)]}
     tokens = dict(encoder.branches(images, routes))
     assert len(model_runs) == 4 + (4 + 3 + 2 + 1)
     for ending, repeat in routes.items():
