@@ -2,8 +2,8 @@
 #   rbsam detect input=day1
 #   rbsam detect input=mosaic.tif min_size=10 min_score=0.5
 #   rbsam detect resume=outputs/detect/RUN
-# It takes all of segment's settings, but for those that give boxes or points.
+# To outline boxes or points of your own, use `segment`.
 defaults:
-  - segment
+  - outlining
   - detecting
   - _self_

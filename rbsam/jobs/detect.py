@@ -19,14 +19,9 @@ from rbsam.survey.scan import SurveyScan
 from rbsam.survey.survey import Survey
 from rbsam.writing import write_json
 
-PROMPTS = ("box", "boxes", "point", "include", "exclude")  # segment's, which detect does not take
-
 
 def run(run: Run) -> Result:
     """Search every input, then outline and write the finds."""
-    for key in PROMPTS:
-        if run.cfg.get(key) is not None:
-            raise UserError(f"detect finds its own boxes. For {key}=, use rbsam segment.")
     return run_or_resume(run, _detect)
 
 

@@ -42,6 +42,8 @@ def check_names(
         if not (key in defaults or is_interpolated or is_for_another_job):
             close = difflib.get_close_matches(key, [*defaults, *ADDED_GROUPS], 1)
             hint = f"Did you mean {close[0]}?" if close else f"See rbsam {job} --help."
+            if job == "detect" and key in default_settings("segment"):
+                hint = "It finds its own boxes; to give yours, use rbsam segment."
             raise UserError(f"{key} is not a setting of {job}. {hint}")
 
 
