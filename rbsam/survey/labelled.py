@@ -1,6 +1,7 @@
 """Inputs with people's boxes, for training and scoring the detector."""
 
 import re
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +16,8 @@ from rbsam.survey.plan import Plan, make_plan
 
 PART_FOLDER = re.compile(rf"({PART})(\d{{4}}|[_-]\w+)?", re.IGNORECASE)  # also val2017, test_images
 PART_NAMES = {"tr": "train", "va": "val", "te": "test"}  # by their first letters
-BOX_FILES = {
-    ".csv",
-    ".tsv",
-    ".geojson",
-    ".gpkg",
-    ".shp",
-    ".kml",
-    ".kmz",
-}  # no label folder has these
+# Tables and maps of boxes. A folder with one label file for each picture has none of these.
+BOX_FILES = {".csv", ".tsv", ".geojson", ".gpkg", ".shp", ".kml", ".kmz"}
 VALIDATION_SHARE = 0.15
 
 Parts = dict[str, list[BoxedSource]]  # by train, val, test, or "" for inputs in no such folder
@@ -87,6 +81,9 @@ def _add(parts: Parts, root: Path, files: InputFiles, plan: Plan) -> None:
     opened, failures = files.open(files.paths.values())
     if failures:
         raise UserError(failures[0])
+    for placed in chain.from_iterable(plan.boxes.values()):
+        if placed.point is not None:
+            raise UserError(f"{placed.annotation} is a point, but the detector needs a box.")
     for source in dict.fromkeys(file.source for file in opened.values()):
         name = relative_name(source.file_at(0, 0).file.path, root)
         named = [_part(folder) for folder in name.parent.parts if _part(folder)]

@@ -19,11 +19,13 @@ class ScanModule(LightningModule):
         self.open_scan, self.load = open_scan, load
 
     def predict_dataloader(self) -> DataLoader:
+        """Open the scan, and give one item for each of this process's sections."""
         scan, share = self.open_scan(), slice(self.global_rank, None, self.trainer.world_size)
         self.steps = scan.steps(self.load(device=str(self.device)), share)
         return DataLoader(range(scan.section_count)[share])  # type: ignore[arg-type]
 
     def predict_step(self, _: Any) -> int:
+        """Search the next section, and return how many windows this process has done."""
         return next(self.steps).done
 
 
