@@ -5,7 +5,8 @@
 
 `copies` writes OUT/inverted and OUT/small, for `rbsam evaluate_detector data.root=`. In `small`,
 each picture is shrunk until its longest wreck is a tenth of the side of an empty picture of the
-same part, and is faded into that. Both get the empty pictures too.
+same part, and is faded into that. `inverted` also gets the empty pictures, inverted. Score `small`
+with `data.empty=` set to the part's own empty pictures.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from rbsam.survey.inputs import InputOptions
 from rbsam.survey.labelled import read_parts
 from rbsam.survey.scan import SurveyScan
 from rbsam.survey.targets import EDGES
-from rbsam.training.detector_windows import blend
+from rbsam.training.detector_effects import blend
 
 CANVAS = 640  # pixels
 SMALLEST_SEABED = 500  # pixels: a smaller empty picture would be a blur on the canvas
@@ -79,11 +80,10 @@ def copies(wrecks: Path, seabed: Path, out: Path, part: str) -> None:
     random = np.random.default_rng(0)
     rows: dict[str, list] = {"inverted": [], "small": []}
     for number, picture in enumerate(pictures):
-        small = grey_of(picture), picture.boxes
-        inverted = 255 - small[0], picture.boxes
+        made = {"inverted": (255 - grey_of(picture), picture.boxes)}
         if len(picture.boxes):
-            small = shrunk(picture, canvases[random.integers(len(canvases))], random)
-        for name, (grey, boxes) in {"inverted": inverted, "small": small}.items():
+            made["small"] = shrunk(picture, canvases[random.integers(len(canvases))], random)
+        for name, (grey, boxes) in made.items():
             write_png(out / name / f"{number}.png", grey)
             rows[name] += [[f"{number}.png", *box.tolist()] for box in boxes]
     for name, table in rows.items():

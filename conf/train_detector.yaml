@@ -9,10 +9,10 @@ defaults:
   - datamodule: windows
 
 start: null  # shipped, or a detector.safetensors: go on from that head, and take its features
-windows: 4096  # drawn from the inputs once; each takes 0.4 MB of the cache
-epochs: 12
-lr: 3.0e-3
-weight_decay: 0.05
+windows: 6144  # drawn from the inputs once; each takes 0.4 MB of the cache
+epochs: 6
+lr: 4.0e-3
+weight_decay: 0.15
 batch_size: 8  # windows in an optimiser step, in each process
 
 features:

@@ -4,7 +4,7 @@ width: 64
 dropout: 0.2
 seed: ${seed}
 optimizer:
-  _target_: torch.optim.AdamW
+  _target_: rbsam.training.muon.Muon
   _partial_: true
   lr: ${lr}
   weight_decay: ${weight_decay}

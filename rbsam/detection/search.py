@@ -19,7 +19,7 @@ from rbsam.detection.windows import MAX_ASPECT, SIDE, into_window, window_around
 if TYPE_CHECKING:
     from rbsam.detection.detector import Detector
 
-SEARCH_VERSION = 2  # raise it with any change to the results, so that stored finds are not reused
+SEARCH_VERSION = 3  # raise it with any change to the results, so that stored finds are not reused
 SPAN = 9  # a window's side, in lengths of the smallest wreck that is found in it
 SIZE_STEP = 3.0  # at most, from one size of window to the next
 OVERLAP = 0.14  # at least, of a window's side

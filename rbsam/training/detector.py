@@ -13,13 +13,13 @@ from torchvision.ops import generalized_box_iou_loss
 from rbsam.detection.accuracy import match
 from rbsam.detection.boxes import Finds, area
 from rbsam.detection.detector import LOWEST_SCORE
-from rbsam.detection.features import CELLS, Features
-from rbsam.detection.head import Head, cell_centres, decode, read_head
+from rbsam.detection.features import Features
+from rbsam.detection.head import LEAST_HALF_SIDE, Head, cell_centres, decode, read_head
 from rbsam.errors import UserError
 
 SPREAD = 0.5  # of a box's half sides: how far from its centre the cells that answer for it lie
 CELLS_PER_WRECK = 8  # every wreck weighs as much as so many cells of seabed, whatever its size
-POOR_IOU, GOOD_IOU = 0.2, 0.75  # a cell should score 0 and 1 if its box overlaps the wreck so
+POOR_IOU, GOOD_IOU = 0.2, 0.8  # a cell should score 0 and 1 if its box overlaps the wreck so
 
 
 def assign(wrecks: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,7 +34,7 @@ def assign(wrecks: Tensor) -> tuple[Tensor, Tensor]:
     """
     sides = wrecks[..., 2:] - wrecks[..., :2]
     middles = wrecks[..., :2] + sides / 2
-    half_sides = (sides / 2).clamp(min=0.6 / CELLS)  # so that the thinnest wreck has a cell
+    half_sides = (sides / 2).clamp(min=LEAST_HALF_SIDE)
     offsets = (cell_centres(wrecks.device) - middles[:, :, None]) / half_sides[:, :, None]
     is_inside = (offsets.abs().amax(-1) <= 1) & (sides.amin(-1) > 0)[..., None]  # (B, K, N)
     nearness = torch.exp(-offsets.square().sum(-1) / (2 * SPREAD**2)) * is_inside
@@ -89,6 +89,7 @@ class WreckDetector(LightningModule):
         self.wrecks: list[Any] = []
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        """The loss for features (B, CELLS, CELLS, C) and their wrecks' boxes (B, K, 4)."""
         features, wrecks = batch
         kept = F.dropout(torch.ones_like(features[:, :1, :1], dtype=torch.float), self.dropout)
         logits, boxes = self.head(features.float().mul_(kept))
@@ -100,18 +101,21 @@ class WreckDetector(LightningModule):
         return loss
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        """Keep the finds in a batch of windows, and the wrecks that they should match."""
         features, wrecks = batch
         for logits, boxes, own in zip(*self.head(features), wrecks.cpu().numpy()):
             self.found.append(decode(logits, boxes, LOWEST_SCORE))
             self.wrecks.append(own[area(own) > 0])
 
     def on_validation_epoch_end(self) -> None:
+        """Log the AP50 of all kept finds."""
         ap50 = match(self.found, self.wrecks).average_precision()
         self.ap50 = self.trainer.strategy.reduce(torch.tensor(ap50, device=self.device))
         self.log("val/ap50", self.ap50, prog_bar=True)
         self.found, self.wrecks = [], []
 
     def configure_optimizers(self) -> Any:
+        """The optimiser, and the schedule of its learning rate."""
         optimizer = self.make_optimizer(self.head.parameters())
         steps = self.trainer.estimated_stepping_batches
 

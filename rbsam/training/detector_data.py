@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
+from rbsam.backbones.devices import autocast, choose_precision
 from rbsam.detection.boxes import BoxedSource
 from rbsam.detection.features import Extractor, Features
 from rbsam.store import digest
@@ -53,7 +54,9 @@ class StoredWindows(Dataset):
         drawn = [self.drawer.draw(chunk * CHUNK + row) for row in range(CHUNK)]
         windows = torch.from_numpy(np.stack([grey for grey, _ in drawn]))
         device = next(extractor.parameters()).device
-        features = torch.cat([extractor(part.to(device)).cpu() for part in windows.split(PASS)])
+        with autocast(device.type, choose_precision("fastest", device.type)):
+            parts = [extractor(part.to(device)).cpu() for part in windows.split(PASS)]
+        features = torch.cat(parts)
         fields = [("features", "f2", features.shape[1:]), ("boxes", "f4", (MOST_BOXES, 4))]
         records = np.zeros(CHUNK, fields)
         records["features"] = features.numpy()
@@ -91,7 +94,7 @@ class WindowsDataModule(LightningDataModule):
         weights: Path,
         cache: Path,
         device: str = "cpu",
-        windows: int = 4096,
+        windows: int = 6144,
         batch_size: int = 8,
         seed: int = 0,
     ) -> None:
@@ -116,8 +119,10 @@ class WindowsDataModule(LightningDataModule):
                 part.compute(chunk, extractor)
 
     def train_dataloader(self) -> DataLoader:
+        """The training windows, in a new seeded order in each epoch."""
         order = torch.Generator().manual_seed(self.seed)
         return DataLoader(self.train, self.batch_size, shuffle=True, generator=order)
 
     def val_dataloader(self) -> DataLoader:
+        """The validation windows."""
         return DataLoader(self.val, self.batch_size)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -14,11 +15,14 @@ from rbsam.data.source import ArraySource
 from rbsam.detection.boxes import BoxedSource
 from rbsam.detection.detector import Detector
 from rbsam.detection.features import Features
-from rbsam.detection.head import SHIPPED, Head, read_head, write_head
+from rbsam.detection.head import SHIPPED, Head, decode, read_head, run_length, write_head
 from rbsam.detection.windows import SIDE
+from rbsam.jobs.configs import help_text
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.labelled import read_parts, training_parts
+from rbsam.training.detector_effects import Effects
 from rbsam.training.detector_windows import WindowDrawer
+from rbsam.training.muon import orthogonalise
 
 TINY = Features("none", "none", width=16, heads=2, blocks=(1,))
 
@@ -41,7 +45,7 @@ def eager_head(tmp_path):
     """A random head that sees wrecks everywhere."""
     torch.manual_seed(0)
     head = Head(TINY, width=8)
-    head.predict.bias.data = torch.tensor([2.0, -0.5, -0.5, -0.5, -0.5])
+    head.predict.bias.data = torch.tensor([2.0, 3.0, 3.0, 3.0, 3.0])
     write_head(tmp_path / "eager.safetensors", head, {})
     return tmp_path / "eager.safetensors"
 
@@ -57,6 +61,7 @@ def picture(number, has_wreck=True):
 
 def write_labelled(folder, numbers, style="csv"):
     rows = ["image,x_min,y_min,x_max,y_max"]
+    coco = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "ship"}]}
     for index, number in enumerate(numbers):
         pixels, box = picture(number)
         write_png(folder / f"images/{index}.png", pixels)
@@ -65,6 +70,18 @@ def write_labelled(folder, numbers, style="csv"):
             (folder / "labels").mkdir(exist_ok=True)
             line = f"0 {(box[0] + 20) / 120} {(box[1] + 15) / 100} {40 / 120} 0.3"
             (folder / f"labels/{index}.txt").write_text(line)
+        if style == "voc":
+            edges = zip(("xmin", "ymin", "xmax", "ymax"), [box[0] + 1, box[1] + 1, *box[2:]])
+            tags = "".join(f"<{name}>{value}</{name}>" for name, value in edges)
+            ship = f"<object><name>ship</name><bndbox>{tags}</bndbox></object>"
+            text = f"<annotation><filename>{index}.png</filename>{ship}</annotation>"
+            (folder / f"images/{index}.xml").write_text(text)
+        coco["images"].append({"id": index, "file_name": f"{index}.png"})
+        coco["annotations"].append(
+            {"image_id": index, "category_id": 1, "bbox": [*box[:2], 40, 30]}
+        )
+    if style == "coco":
+        (folder / "_annotations.coco.json").write_text(json.dumps(coco))
     if style == "csv":
         (folder / "boxes.csv").write_text("\n".join(rows))
 
@@ -73,7 +90,7 @@ def rows_of(path):
     return list(csv.DictReader(path.open(encoding="utf-8-sig")))
 
 
-@pytest.mark.parametrize("style", ["csv", "yolo"])
+@pytest.mark.parametrize("style", ["csv", "yolo", "voc", "coco"])
 def test_parts_are_read_from_folders_and_test_is_never_trained_on(tmp_path, style):
     write_labelled(tmp_path / "set/train", range(7), style)
     write_labelled(tmp_path / "set/test", [7], style)
@@ -86,8 +103,15 @@ def test_parts_are_read_from_folders_and_test_is_never_trained_on(tmp_path, styl
     assert not any(each.name.startswith("test") for each in train + val)
 
 
+def test_a_point_is_not_taken_for_a_wrecks_box(tmp_path):
+    write_labelled(tmp_path, range(2))
+    (tmp_path / "boxes.csv").write_text("image,x,y\n0.png,30,30\n")
+    with pytest.raises(UserError, match="is a point"):
+        read_parts(tmp_path, InputOptions())
+
+
 def test_the_boxes_of_drawn_windows_follow_their_wrecks(monkeypatch):
-    monkeypatch.setattr(WindowDrawer, "_degrade", lambda self, grey: grey)
+    monkeypatch.setattr(Effects, "degrade", lambda self, grey: grey)
     pixels, box = picture(0)
     drawer = WindowDrawer([BoxedSource("a", ArraySource(pixels), np.array([box], float))], 0)
     drawn = [drawer.draw(number) for number in range(30)]
@@ -96,6 +120,31 @@ def test_the_boxes_of_drawn_windows_follow_their_wrecks(monkeypatch):
         for left, top, right, bottom in (boxes * SIDE).round().astype(int):
             assert (grey[top:bottom, left:right] > 100).mean() > 0.7
     assert np.array_equal(drawer.draw(3)[0], drawn[3][0])
+
+
+def test_a_run_ends_at_the_first_cell_that_stops_it():
+    goes_on = torch.tensor([[30.0, 30, -30, 30, 30, 0]])
+    assert run_length(goes_on, dim=1)[0].tolist() == pytest.approx([1, 2, 0, 1, 2, 1.5], abs=1e-4)
+
+
+def test_a_lone_cell_scores_less_than_a_wreck_whose_cells_agree():
+    logits, boxes = torch.full((16, 16), -9.0), torch.zeros(16, 16, 4)
+    logits[2:6, 2:6], boxes[2:6, 2:6] = 3, torch.tensor([2, 2, 6, 6]) / 16
+    logits[11, 11], boxes[11, 11] = 4, torch.tensor([8, 8, 15, 15]) / 16
+    found = decode(logits.flatten(), boxes.flatten(0, 1), min_score=0.05)
+    assert found.boxes * 16 == pytest.approx(np.array([[2, 2, 6, 6], [8, 8, 15, 15]]))
+    assert found.scores[0] > 0.9 and found.scores[1] < 0.5
+
+
+def test_orthogonalising_evens_out_the_singular_values():
+    values = torch.linalg.svdvals(orthogonalise(torch.diag(torch.tensor([50.0, 5, 1]))))
+    assert values.min() > 0.6 and values.max() < 1.3
+
+
+def test_the_help_of_detect_lists_no_setting_for_boxes():
+    listed = re.findall(r"^(\w+):", help_text("detect"), re.MULTILINE)
+    assert listed.count("min_score") == 1 and {"input", "adapter", "min_size"} <= set(listed)
+    assert not {"box", "boxes", "boxes_crs", "point", "point_size", "include"} & set(listed)
 
 
 def test_a_negative_gives_the_same_finds_and_no_data_gives_none(dino, eager_head):
