@@ -19,7 +19,6 @@ from rbsam.app.processes import Report
 from rbsam.app.project import Project, Transaction
 from rbsam.app.records import Description, Sighting
 from rbsam.app.setup import Setup
-from rbsam.app.wording import counted
 from rbsam.detection.boxes import area, shared_area
 from rbsam.errors import UserError
 from rbsam.locations import cache_folder
@@ -32,6 +31,7 @@ from rbsam.survey.plan import Plan
 from rbsam.survey.scan import SurveyScan
 from rbsam.survey.survey import IncompleteError
 from rbsam.survey.targets import Target
+from rbsam.wording import counted
 
 NEARBY_DEGREES = 0.005  # of latitude: sightings further apart than this are not compared
 SAME_PLACE = 0.5  # of the smaller box: two boxes that share more show the same thing

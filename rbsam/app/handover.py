@@ -13,12 +13,12 @@ from rbsam.app.processes import Report
 from rbsam.app.project import Project
 from rbsam.app.records import Verdict
 from rbsam.app.setup import Setup
-from rbsam.app.wording import counted
 from rbsam.data.files import PROJECT_EXPORTS
 from rbsam.errors import UserError
 from rbsam.survey.contacts import Contact, group_by_contact
 from rbsam.survey.labels import write_labels
 from rbsam.survey.targets import Target
+from rbsam.wording import counted
 
 NOTHING_ACCEPTED = "Nothing is accepted yet. Outline a wreck, or accept a find."
 FEWEST_TO_TRAIN = 3  # contacts: one each for train, val and test

@@ -6,9 +6,9 @@ from dataclasses import replace
 from rbsam.app.inputs import Inputs
 from rbsam.app.project import Project
 from rbsam.app.records import Sighting
-from rbsam.app.wording import counted
 from rbsam.errors import UserError
 from rbsam.survey.flags import CUT, NO_CONTRAST, NO_TARGET
+from rbsam.wording import counted
 
 OF_THE_BOX = {CUT, NO_CONTRAST, NO_TARGET}  # the flags that only the first box could tell
 

@@ -8,7 +8,6 @@ import shapely
 from rbsam.app.inputs import Inputs
 from rbsam.app.project import Transaction
 from rbsam.app.records import Sighting
-from rbsam.app.wording import position_text
 from rbsam.data.source import SIMULATED, Source
 from rbsam.survey.contact_report import wording
 from rbsam.survey.contacts import Contact
@@ -32,7 +31,8 @@ def contact_view(rows: Transaction, inputs: Inputs, number: int) -> View:
             contact = Contact(number, targets)
             view["size"] = dict(wording.sighting_figures(contact.best))["Size"]
             if contact.position:
-                view.update(position=contact.position, where=position_text(*contact.position))
+                view["position"] = contact.position
+                view["where"] = wording.position_text(*contact.position)
             break
     return view | {"sightings": [_sighting_view(inputs, sighting) for sighting in sightings]}
 
@@ -107,9 +107,9 @@ def point_view(source: Source, x: float, y: float) -> View:
     """What lies under the cursor, as a line of `text` and a `position` for the map."""
     facts = point_facts(source, x, y)
     position = (facts["longitude"], facts["latitude"]) if "longitude" in facts else None
-    parts = [position_text(*position) if position else "No position"]
+    parts = [wording.position_text(*position) if position else "No position"]
     if "range_m" in facts:
         parts.append(f"{facts['range_m']:.1f} m to {facts['side']}")
     if "time" in facts:
         parts.append(facts["time"].partition("T")[2])
-    return {"text": "  ·  ".join([*parts, f"x {x:.0f}, y {y:.0f}"]), "position": position}
+    return {"text": " · ".join([*parts, f"x {x:.0f}, y {y:.0f}"]), "position": position}

@@ -10,7 +10,7 @@ from rbsam.measure.adapters import kept_adapters, unseen_by
 from rbsam.measure.counts import MeasureCounts
 from rbsam.measure.labelled import LabelledImage
 from rbsam.measure.measurement import MeasuringContext
-from rbsam.report.document import counted
+from rbsam.wording import counted
 
 Recipe = Mapping[str, Any]  # the settings of a training, by name
 ALWAYS_NAMED = ("epochs", "image_size", "rank", "lr")

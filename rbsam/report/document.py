@@ -40,11 +40,6 @@ def signed(values: Iterable[Any]) -> list[Number]:
     return numbers(values, "+z.2f")
 
 
-def counted(count: int, noun: str) -> str:
-    """Return "1 fold" or "5 folds", for a noun whose plural ends in a plain s."""
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
-
-
 @dataclass
 class Table:
     """Rows of cells, each under a label."""

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from rbsam.report.contents import Report
-from rbsam.report.document import counted
 from rbsam.report.inputs import ReportInputs, Unavailable
 from rbsam.report.measurements import ReportMeasurements
 from rbsam.report.sections.selection import CONSTANTS, constants_of
 from rbsam.tracking.tracker import Tracker
+from rbsam.wording import counted
 
 FORMAT_VERSION = 1  # of report.json and the tables
 

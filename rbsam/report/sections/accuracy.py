@@ -16,7 +16,6 @@ from rbsam.report.document import (
     Rows,
     Section,
     Table,
-    counted,
     numbers,
     signed,
     unavailable_among,
@@ -25,6 +24,7 @@ from rbsam.report.inputs import Comparator, ReportInputs, require, require_sever
 from rbsam.report.studies.accuracy import RESAMPLES, gains, iou, pooled_iou
 from rbsam.report.studies.statistics import SAMPLED_SWAPS, paired_test
 from rbsam.tables import Counts
+from rbsam.wording import counted
 
 PROMPT_NAMES = {
     "tight": "Tight",

@@ -18,7 +18,6 @@ from rbsam.report.document import (
     Rows,
     Section,
     Table,
-    counted,
     numbers,
     signed,
     unavailable_among,
@@ -29,6 +28,7 @@ from rbsam.report.studies.accuracy import RESAMPLES, bootstrap, gains, pooled_io
 from rbsam.report.studies.candidates import candidate_gains, leave_one_site_out, pick_quality, ranks
 from rbsam.report.studies.stability import DRAWS, ReferencePool
 from rbsam.report.studies.statistics import spearman
+from rbsam.wording import counted
 
 
 def score_against_iou(inputs: ReportInputs) -> Section:

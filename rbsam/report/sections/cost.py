@@ -6,9 +6,10 @@ import numpy as np
 
 from rbsam.gtee.score import Score
 from rbsam.measure.cost import PAPER_PROTOCOL, Timing
-from rbsam.report.document import Cell, Number, Rows, Section, Table, counted, numbers
+from rbsam.report.document import Cell, Number, Rows, Section, Table, numbers
 from rbsam.report.inputs import ReportInputs, require
 from rbsam.tables import Components
+from rbsam.wording import counted
 
 
 def cost(inputs: ReportInputs) -> Section:

@@ -13,7 +13,6 @@ from rbsam.report.document import (
     Rows,
     Section,
     Table,
-    counted,
     numbers,
     signed,
 )
@@ -21,6 +20,7 @@ from rbsam.report.inputs import ReportInputs, require
 from rbsam.report.studies.accuracy import gains, sum_by
 from rbsam.report.studies.mechanism import energy_fall, split_gain
 from rbsam.report.studies.statistics import spearman
+from rbsam.wording import counted
 
 # Each row's places among the four kinds that `changed_pixels` counts.
 PIXEL_ROWS = {

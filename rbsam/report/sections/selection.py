@@ -16,7 +16,6 @@ from rbsam.report.document import (
     Rows,
     Section,
     Table,
-    counted,
     unavailable_among,
 )
 from rbsam.report.heatmap import heat_map
@@ -25,6 +24,7 @@ from rbsam.report.studies import stability
 from rbsam.report.studies.candidates import candidate_gains, ranks
 from rbsam.report.studies.stability import DRAWS, GRID
 from rbsam.tables import Counts
+from rbsam.wording import counted
 
 SCORE_NAMES = {  # as in the paper's Table 2
     "gtee": "Full",

@@ -86,6 +86,11 @@ def degrees_and_minutes(degrees: float, letters: str, decimals: int = 4) -> str:
     )
 
 
+def position_text(longitude: float, latitude: float) -> str:
+    """A position as on a chart."""
+    return f"{degrees_and_minutes(latitude, 'NS')}, {degrees_and_minutes(longitude, 'EW')}"
+
+
 def height_text(target: Target) -> str:
     """The height in metres for a column of a table, or nothing."""
     if target.height_m is None:
@@ -102,8 +107,7 @@ def contact_figures(contact: Contact) -> tuple[Figures, Figures]:
     place = []
     if contact.position:
         longitude, latitude = row["longitude"], row["latitude"]  # rounded as in the list
-        on_chart = degrees_and_minutes(latitude, "NS"), degrees_and_minutes(longitude, "EW")
-        place.append(("Position", ", ".join(on_chart)))
+        place.append(("Position", position_text(longitude, latitude)))
         place.append(("In degrees", f"{latitude:.6f}, {longitude:.6f}"))
     else:
         place.append(("Position", "not known"))
