@@ -14,7 +14,7 @@ from rbsam.app.records import Sighting
 from rbsam.app.setup import Setup
 from rbsam.data.images import naming, sidecars
 from rbsam.data.sonar_files import is_line
-from rbsam.data.source import InputFile
+from rbsam.data.source import InputFile, Source
 from rbsam.errors import UserError
 from rbsam.store import digest, file_state
 from rbsam.survey.input_files import input_options
@@ -22,6 +22,7 @@ from rbsam.survey.inputs import InputOptions
 from rbsam.survey.survey import Survey
 
 BLOCKS, BLOCK_BYTES = 16, 2**16  # so much of a file is read for its fingerprint
+KEPT_SOURCES = 3  # with their decoded pixels, since each tab may show another
 
 
 class Inputs:
@@ -40,6 +41,7 @@ class Inputs:
         self._lock = threading.RLock()
         self._fingerprints: dict[str, str | None] = {}
         self._states: dict[str, str] = {}
+        self._kept: list[Source] = []  # from the least recently used
 
     def name_at(self, index: int) -> str:
         """The name of the input with this index."""
@@ -53,7 +55,7 @@ class Inputs:
 
     @contextmanager
     def using(self, name: str) -> Iterator[InputFile]:
-        """An input, for one thread at a time. Its pixels are kept until another is used."""
+        """An input, for one thread at a time. The pixels of the latest few are kept."""
         with self._lock:
             self.fingerprint(name)
             path = self.path(name)
@@ -62,8 +64,20 @@ class Inputs:
             if self._states.setdefault(name, state) != state:
                 raise UserError(f"{name} has changed since it was opened. Start the app again.")
             file = self.survey.files.file(name)
-            self.survey.files.hold(file.source)
+            self._kept = [*(kept for kept in self._kept if kept is not file.source), file.source]
+            self._keep_only(KEPT_SOURCES)
             yield file
+
+    def close(self) -> None:
+        """Let go of open files and pixels."""
+        with self._lock:
+            self._keep_only(0)
+            self.survey.close()
+
+    def _keep_only(self, count: int) -> None:
+        while len(self._kept) > count:
+            with self._kept.pop(0):
+                pass  # the end of its block frees it
 
     def fingerprint(self, name: str) -> str | None:
         """What tells an input's pixels from others, wherever it lies; None if it is not there."""
@@ -93,7 +107,9 @@ class Inputs:
         options, path = options or self.survey.files.options, self.path(name)
         crs = options.crs and options.crs.srs
         if is_line(path):
-            return digest(crs, options.polarity, asdict(options.xtf))
+            xtf = asdict(options.xtf)
+            xtf |= {key: float(value) for key, value in xtf.items() if isinstance(value, int)}
+            return digest(crs, options.polarity, xtf)  # the same for a layback of 20 and of 20.0
         beside = [Path(sidecar) for sidecar in sidecars(path) if not sidecar.endswith(".ovr")]
         contents = [_sampled_digest(sidecar) for sidecar in beside if sidecar.is_file()]
         return digest(crs, options.polarity, options.band, options.pixel_size, contents)

@@ -103,7 +103,7 @@ class Session(AbstractContextManager):
         for task in self.tasks.values():
             task.stop()
         self.outliner.close()
-        self.inputs.survey.close()
+        self.inputs.close()
 
 
 def _refuse_project_among_inputs(setup: Setup) -> None:

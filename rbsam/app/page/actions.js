@@ -11,6 +11,12 @@ import {
   visit,
 } from "./state.js";
 
+/** Show the file with this index, if there is one. */
+export function openFile(input) {
+  if (input in state.survey.inputs)
+    update({ input, selected: state.isJoining ? state.selected : null });
+}
+
 /** A click on a sighting in the picture selects it where it is. */
 export function chooseSighting(sighting) {
   if (state.isJoining) return join(sighting.contact);
@@ -63,6 +69,14 @@ export function editSelected(route, options) {
   const sighting = selectedSighting();
   if (sighting)
     return edit(`sightings/${sighting.id}/${route}`, { stamp: sighting.stamp }, options);
+}
+
+export async function deleteSelected() {
+  if (await editSelected("delete")) toast("The sighting is deleted. Ctrl Z brings it back.");
+}
+
+export function startJoining() {
+  if (selectedSighting() && state.contacts.size > 1) update({ isJoining: true });
 }
 
 export async function takeStep(direction) {

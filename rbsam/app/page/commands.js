@@ -1,11 +1,19 @@
 // Every command, with its key. An element with data-command="name" runs it too.
-import { editSelected, judge, step, takeStep } from "./actions.js";
+import {
+  deleteSelected,
+  editSelected,
+  judge,
+  openFile,
+  startJoining,
+  step,
+  takeStep,
+} from "./actions.js";
 import { byId, element, keyCap, toast } from "./dom.js";
 import { startExport } from "./exports.js";
 import { swapViews } from "./map.js";
 import { edit } from "./server.js";
 import { sheet, showWhole } from "./sheet.js";
-import { selectedSighting, state, update } from "./state.js";
+import { state, update } from "./state.js";
 import { TOOLS, canEdit, clearSketches, finishDrawing } from "./tools.js";
 
 const PAN = 0.3; // of the picture's size, for an arrow key
@@ -40,12 +48,8 @@ const COMMANDS = {
   next: { key: "N", help: "Next sighting", run: () => step(1) },
   previous: { key: "P", help: "Previous sighting", run: () => step(-1) },
   reopen: { key: "U", help: "Take a verdict back", run: () => judge("undecided") },
-  delete: { key: "Delete", help: "Delete the sighting", run: () => editSelected("delete") },
-  join: {
-    key: "J",
-    help: "Join another contact",
-    run: () => update({ isJoining: Boolean(selectedSighting()) }),
-  },
+  delete: { key: "Delete", help: "Delete the sighting", run: deleteSelected },
+  join: { key: "J", help: "Join another contact", run: startJoining },
   part: { key: "K", help: "Part the sighting", run: () => editSelected("part") },
   undo: { key: "Ctrl Z", help: "Undo", run: () => takeStep("undo") },
   redo: { key: "Ctrl Y", help: "Redo", run: () => takeStep("redo") },
@@ -59,6 +63,8 @@ const COMMANDS = {
   swap: { key: "G", help: "Enlarge the map", run: swapViews },
   zoomIn: { key: "+", help: "Zoom in", repeats: true, run: () => sheet.zoomIn() },
   zoomOut: { key: "-", help: "Zoom out", repeats: true, run: () => sheet.zoomOut() },
+  nextFile: { key: ">", help: "Next file", run: () => openFile(state.input + 1) },
+  previousFile: { key: "<", help: "Previous file", run: () => openFile(state.input - 1) },
   pageDown: { key: "PageDown", help: "Go down the line", repeats: true, run: () => pan(0, 0.9) },
   pageUp: { key: "PageUp", help: "Go up the line", repeats: true, run: () => pan(0, -0.9) },
   down: { key: "ArrowDown", repeats: true, run: () => pan(0, PAN) },
@@ -66,7 +72,7 @@ const COMMANDS = {
   left: { key: "ArrowLeft", repeats: true, run: () => pan(-PAN, 0) },
   right: { key: "ArrowRight", repeats: true, run: () => pan(PAN, 0) },
   finish: { key: "Enter", run: finishDrawing },
-  escape: { key: "Escape", help: "Give up, or deselect", run: escape },
+  escape: { key: "Escape", help: "Cancel, or deselect", run: escape },
   help: { key: "?", help: "This help", run: () => byId("help").showModal() },
   again: { run: () => editSelected("again", { needsModel: true }) },
   resetShadow: { run: () => editSelected("shadow") },
@@ -76,7 +82,7 @@ const COMMANDS = {
   report: { run: () => startExport("report") },
   labels: { run: () => startExport("labels") },
 };
-const SAME_AS = { "=": "+", Backspace: "Delete" };
+const SAME_AS = { "=": "+", ",": "<", ".": ">", Backspace: "Delete" };
 
 function keyOf(event) {
   const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;

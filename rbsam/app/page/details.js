@@ -18,46 +18,48 @@ const PROBLEMS = {
   changed: "has changed since this was outlined, so the outline may not fit. It is set aside.",
 };
 
-function showWelcome() {
+/** The steps that make sense now, each as a button and a sentence. The first is the main one. */
+function nextSteps() {
   const waiting = undecided().length;
-  const isSearching = state.server.tasks.search.state === "running";
-  const offer = (button, text) => [button, paragraph("soft", text)];
-  const steps = [];
-  if (waiting) {
-    const text = "The best find comes first. A accepts it, R rejects it, and N goes on.";
-    steps.push(
-      offer(commandButton("next", `Review ${counted(waiting, "sighting")}`, "N", "primary"), text),
-    );
-  } else if (isSearching) {
-    steps.push([
-      paragraph(
-        "soft",
-        "The search is running. Its finds will appear in the list, and you can work meanwhile.",
-      ),
-    ]);
-  } else if (state.contacts.size) {
-    const text =
-      "Nothing is left to review. The report and the GIS files hold what you have accepted.";
-    steps.push(offer(commandButton("report", "Export report", "", "primary"), text));
-  } else if (state.server.tasks.search.state === "done") {
-    steps.push([
-      paragraph(
-        "soft",
-        "The search found no wreck. It can miss one, so look through the files too.",
-      ),
-    ]);
-  } else {
-    const text =
-      "The detector searches every file in the background. You then accept or reject each find.";
-    steps.push(offer(commandButton("search", "Find wrecks", "", "primary"), text));
-  }
-  const text =
-    "Drag a box around a wreck, or click on it. Its outline appears, with its length, width and height.";
-  steps.push(offer(commandButton("outline", "Outline a wreck", "B"), text));
+  const search = state.server.tasks.search.state;
+  const hasAccepted = [...state.sightings.values()].some((each) => statusOf(each) === "accepted");
+  const hasScores = [...state.sightings.values()].some(({ score }) => score !== null);
+  return [
+    waiting > 0 && {
+      button: ["next", `Review ${counted(waiting, "sighting")}`, "N"],
+      text: "The best find comes first. A accepts it, R rejects it, and N goes on.",
+    },
+    search === "running" && {
+      text: "The search is running. Its finds will appear in the list, and you can work meanwhile.",
+    },
+    search === "done" &&
+      !hasScores && { text: "The search found nothing new. It can miss a wreck, so look too." },
+    !hasScores &&
+      !["running", "done"].includes(search) && {
+        button: ["search", "Find wrecks", ""],
+        text: "The detector searches every file in the background. You then accept or reject each find.",
+      },
+    hasAccepted &&
+      !waiting && {
+        button: ["report", "Export report", ""],
+        text: "The report and the GIS files hold what you have accepted.",
+      },
+    {
+      button: ["outline", "Outline a wreck", "B"],
+      text: "Drag a box around a wreck, or click on it. Its outline appears, with its length, width and height.",
+    },
+  ].filter(Boolean);
+}
+
+function showWelcome() {
   byId("welcome-title").textContent = state.contacts.size
     ? "No contact is selected"
     : "No contacts yet";
-  byId("welcome-steps").replaceChildren(...steps.flat());
+  const parts = nextSteps().flatMap(({ button, text }, place) => [
+    ...(button ? [commandButton(...button, place ? "" : "primary")] : []),
+    paragraph("soft", text),
+  ]);
+  byId("welcome-steps").replaceChildren(...parts);
 }
 
 function sightingButton(sighting) {

@@ -14,7 +14,8 @@ export function element(tag, properties = {}, ...children) {
 export const span = (className, ...children) => element("span", { className }, ...children);
 export const paragraph = (className, ...children) => element("p", { className }, ...children);
 export const keyCap = (key) => element("kbd", {}, key);
-export const counted = (count, noun) => (count === 1 ? `1 ${noun}` : `${count} ${noun}s`);
+export const counted = (count, noun) =>
+  count === 1 ? `1 ${noun}` : `${count.toLocaleString("en")} ${noun}s`;
 
 /** A button that runs one of the commands in commands.js. */
 export function commandButton(command, label, key = "", className = "") {
@@ -27,6 +28,36 @@ export function commandButton(command, label, key = "", className = "") {
 export function pin(place, content, options = {}) {
   const icon = L.divIcon({ className: "pin", html: content, iconSize: [0, 0] });
   return L.marker(place, { icon, keyboard: false, ...options });
+}
+
+const MOST_BADGES = 60; // in one view: more would hide the seabed, and each other
+
+/** Whether so many contacts in one view are drawn as dots. */
+export const isCrowd = (count) => count > MOST_BADGES;
+
+/** A contact's number in a ring, or only a dot in a crowd. */
+export function badge(place, number, style, isDot) {
+  if (isDot) return L.circleMarker(place, { className: `dot ${style}`, radius: 4 });
+  const zIndexOffset = style.includes("is-selected") ? 1000 : 0;
+  return pin(place, span(`badge ${style}`, String(number)), { zIndexOffset });
+}
+
+/**
+ * A function that shows a list of items, and returns what `draw` has made of each. An item is drawn
+ * again only if its `look` has changed, so one edit among a thousand contacts stays quick.
+ */
+export function drawnOnce(look, draw) {
+  let drawn = new Map();
+  return (items) => {
+    const earlier = drawn;
+    drawn = new Map();
+    for (const item of items) {
+      const key = JSON.stringify(look(item));
+      drawn.set(key, earlier.get(key) ?? draw(item));
+    }
+    for (const [key, drawing] of earlier) if (!drawn.has(key)) drawing.remove();
+    return [...drawn.values()];
+  };
 }
 
 const TOAST_MILLISECONDS = { news: 2500, error: 9000 };

@@ -10,9 +10,10 @@ function showSearch() {
   const { state: phase, message, share } = state.server.tasks.search;
   const isRunning = phase === "running";
   byId("search").textContent = SEARCH_BUTTON[phase] ?? "Find wrecks";
-  byId("search").classList.toggle("primary", !isRunning);
+  byId("search").classList.toggle("primary", !isRunning && phase !== "done");
   byId("search-progress").hidden = !isRunning;
-  byId("search-progress").value = share ?? 0;
+  if (share) byId("search-progress").value = share;
+  else byId("search-progress").removeAttribute("value"); // a bar without a value sweeps
   const texts = {
     stopped: `Stopped at ${Math.round(100 * (share ?? 0))}%`,
     failed: "The search failed.",

@@ -4,6 +4,7 @@ import "./details.js";
 import "./header.js";
 import "./lists.js";
 import "./outlines.js";
+import "./scrollbar.js";
 import { get, keepInStep } from "./server.js";
 import { state, watch } from "./state.js";
 

@@ -1,7 +1,8 @@
 // The map: tracks, coverage, the mosaic and the contacts.
-import { chooseContact } from "./actions.js";
-import { L, byId, pin, span } from "./dom.js";
+import { chooseContact, openFile } from "./actions.js";
+import { L, badge, byId, drawnOnce, isCrowd, span } from "./dom.js";
 import { get, newestOnly } from "./server.js";
+import { sheet } from "./sheet.js";
 import { contactStatus, selectedContact, state, update, watch } from "./state.js";
 
 const MAX_ZOOM = 23;
@@ -29,7 +30,6 @@ const mosaic = L.tileLayer("tiles/map/{z}/{x}/{y}", {
 const tracks = L.layerGroup().addTo(map);
 const cursor = L.circleMarker([0, 0], { className: "cursor", radius: 4, interactive: false });
 const askForChart = newestOnly();
-let pins = new Map(); // by their look, so that only those which change are drawn again
 let isSteered = false; // by the user, so that the map no longer fits itself to the files
 for (const kind of ["pointerdown", "wheel"])
   byId("map").addEventListener(kind, () => (isSteered = true), true);
@@ -63,6 +63,8 @@ export function swapViews() {
   const isSwapped = document.body.classList.toggle("is-swapped");
   byId("swap").firstChild.textContent = isSwapped ? "Back to the picture" : "Enlarge";
   map.invalidateSize();
+  sheet.invalidateSize();
+  update({ visits: state.visits + 1 }); // the picture fits its sighting into its new size
   isSteered = false;
   showSite();
   showStatus();
@@ -78,33 +80,37 @@ function drawTracks() {
       const interactive = part === "track" || !footprint.track.coordinates.length;
       const layer = L.geoJSON(footprint[part], { className, interactive }).addTo(tracks);
       layer.bindTooltip(span("", state.survey.inputs[index]), { sticky: true });
-      layer.on("click", () => update({ input: index, selected: null }));
+      layer.on("click", () => openFile(index));
     }
   });
   showSite();
 }
 
+const showPins = drawnOnce(
+  (pin) => pin,
+  ({ number, place, style, isDot }) =>
+    badge(place, number, style, isDot)
+      .on("click", () => chooseContact(state.contacts.get(number)))
+      .addTo(map),
+);
+
 function drawPins() {
-  const earlier = pins;
-  pins = new Map();
-  for (const contact of state.contacts.values()) {
-    if (!contact.position) continue;
-    const { number, name } = contact;
-    const isSelected = contact === selectedContact();
-    const style = `badge ${contactStatus(contact)} ${isSelected ? "is-selected" : ""}`;
-    const place = onMap(contact.position);
-    const look = JSON.stringify([number, name, style, place]);
-    const options = { title: name, zIndexOffset: 1000 * isSelected };
-    const choose = () => chooseContact(state.contacts.get(number));
-    pins.set(
-      look,
-      earlier.get(look) ??
-        pin(place, span(style, String(number)), options)
-          .on("click", choose)
-          .addTo(map),
-    );
-  }
-  for (const [look, marker] of earlier) if (!pins.has(look)) marker.remove();
+  if (!footprints().length) return; // the map does not know yet where to look
+  const view = map.getBounds().pad(0.1);
+  const inView = [...state.contacts.values()].filter(
+    ({ position }) => position && view.contains(onMap(position)),
+  );
+  showPins(
+    inView.map((contact) => {
+      const isSelected = contact === selectedContact();
+      return {
+        number: contact.number,
+        place: onMap(contact.position),
+        style: `${contactStatus(contact)} ${isSelected ? "is-selected" : ""}`,
+        isDot: isCrowd(inView.length) && !isSelected,
+      };
+    }),
+  );
 }
 
 function showSelected() {
@@ -141,6 +147,7 @@ function offerBasemap() {
     target.checked ? basemap.addTo(map) : basemap.remove();
 }
 
+map.on("moveend", drawPins);
 watch(() => state.survey.basemap, offerBasemap);
 watch(
   () => state.server.chart_size,

@@ -1,48 +1,73 @@
 // Draws the sightings on the picture, and the handles by which a person moves their corners.
 import { chooseSighting } from "./actions.js";
-import { L, pin, span, toast } from "./dom.js";
+import { L, badge, drawnOnce, isCrowd, pin, span, toast } from "./dom.js";
 import { edit } from "./server.js";
 import { boundsOf, isOnSheet, sheet, toPixels, toSheet } from "./sheet.js";
 import { selectedSighting, state, watch } from "./state.js";
 
 const FEWEST_CORNERS = 3;
-const outlines = L.layerGroup().addTo(sheet);
 const handles = L.layerGroup().addTo(sheet);
 
 const onSheet = (polygons, input) =>
   polygons.map((rings) => rings.map((ring) => ring.map((point) => toSheet(point, input))));
 
-function draw(sighting) {
-  const { input } = sighting;
-  const isSelected = sighting.id === state.selected;
+/** Above the outline's highest corner. */
+function badgePlace({ outline, box, input }) {
+  const corners = outline.length ? outline.flat(2) : [[(box[0] + box[2]) / 2, box[1]]];
+  return toSheet(
+    corners.reduce((highest, corner) => (corner[1] < highest[1] ? corner : highest)),
+    input,
+  );
+}
+
+/** The shadow of the selected sighting, and the clicks that have shaped it. */
+function evidence({ shadow, include, exclude, is_drawn, input }) {
+  const options = { interactive: false };
+  const marks = (points, style, sign) =>
+    points.map((point) => pin(toSheet(point, input), span(`click ${style}`, sign), options));
+  const clicks = [...marks(include, "accepted", "+"), ...marks(exclude, "rejected", "−")];
+  return [
+    L.polygon(onSheet(shadow, input), { className: "shadow", ...options }),
+    ...(is_drawn ? [] : clicks),
+  ];
+}
+
+function draw({ sighting, isSelected, isDot, showsCorners }) {
   const style = `${sighting.verdict} ${isSelected ? "is-selected" : ""}`;
-  const bounds = boundsOf(sighting);
-  const badge = span(`badge is-above ${style}`, String(sighting.contact));
-  const layers = [pin([bounds.getSouth(), bounds.getCenter().lng], badge)];
-  layers[0].on("click", () => chooseSighting(sighting));
+  const choose = () => chooseSighting(state.sightings.get(sighting.id));
+  const mark = badge(badgePlace(sighting), sighting.contact, `is-above ${style}`, isDot);
+  const layers = [mark.on("click", choose)];
+  if (isSelected) layers.push(...evidence(sighting));
   if (!sighting.outline.length) {
-    layers.push(L.rectangle(bounds, { className: "sketch", interactive: false }));
-  } else if (!(isSelected && state.tool === "corners")) {
-    const options = { className: `outline ${style}`, bubblingMouseEvents: state.tool !== "move" };
-    const outline = L.polygon(onSheet(sighting.outline, input), options);
+    layers.push(L.rectangle(boundsOf(sighting), { className: "sketch", interactive: false }));
+  } else if (!showsCorners && !isDot) {
+    const corners = onSheet(sighting.outline, sighting.input);
+    const outline = L.polygon(corners, { className: `outline ${style}` });
     // Other tools need the click for themselves.
     const isPicking = () => state.isJoining || ["move", "corners"].includes(state.tool);
-    layers.push(outline.on("click", () => isPicking() && chooseSighting(sighting)));
+    layers.push(outline.on("click", () => isPicking() && choose()));
   }
-  if (isSelected) {
-    layers.push(
-      L.polygon(onSheet(sighting.shadow, input), { className: "shadow", interactive: false }),
-    );
-    for (const [points, style, sign] of [
-      [sighting.include, "accepted", "+"],
-      [sighting.exclude, "rejected", "−"],
-    ]) {
-      const mark = (point) =>
-        pin(toSheet(point, input), span(`click ${style}`, sign), { interactive: false });
-      if (!sighting.is_drawn) layers.push(...points.map(mark));
-    }
-  }
-  for (const layer of layers) outlines.addLayer(layer);
+  return L.layerGroup(layers).addTo(sheet);
+}
+
+const showOutlines = drawnOnce(
+  ({ sighting: { id, stamp, verdict, contact }, ...how }) => [id, stamp, verdict, contact, how],
+  draw,
+);
+
+/** Only the sightings in and near the view are drawn. */
+function drawOutlines() {
+  const view = sheet.getBounds().pad(0.2);
+  const isShown = (sighting) =>
+    !state.hidesOutlines && isOnSheet(sighting.input) && view.intersects(boundsOf(sighting));
+  const shown = [...state.sightings.values()].filter(isShown);
+  showOutlines(
+    shown.map((sighting) => {
+      const isSelected = sighting.id === state.selected;
+      const isDot = isCrowd(shown.length) && !isSelected;
+      return { sighting, isSelected, isDot, showsCorners: isSelected && state.tool === "corners" };
+    }),
+  );
 }
 
 function handle(place, className, size, title) {
@@ -105,7 +130,7 @@ function drawHandles() {
   const sighting = selectedSighting();
   if (!sighting || !isOnSheet(sighting.input) || state.hidesOutlines) return;
   if (state.tool === "corners") drawCorners(sighting);
-  if (!sighting.shadow_handle || !["move", "corners"].includes(state.tool)) return;
+  if (!sighting.shadow_handle || !["move", "outline", "corners"].includes(state.tool)) return;
   const { id, input, stamp } = sighting;
   const title = "The shadow's end, which sets the height. Drag to move it";
   const end = handle(toSheet(sighting.shadow_handle, input), "shadow-end", 14, title);
@@ -118,13 +143,7 @@ function drawHandles() {
 
 const view = () => [Boolean(state.sheet), state.selected, state.tool, state.hidesOutlines];
 
-watch(
-  () => [view(), state.revision],
-  () => {
-    outlines.clearLayers();
-    if (state.hidesOutlines) return;
-    for (const sighting of state.sightings.values()) if (isOnSheet(sighting.input)) draw(sighting);
-  },
-);
+sheet.on("moveend", drawOutlines);
+watch(() => [view(), state.revision, state.failures], drawOutlines);
 // Handles stay as they are while other contacts change, since one may be in the middle of a drag.
 watch(() => [view(), selectedSighting()?.stamp, selectedSighting()?.verdict], drawHandles);

@@ -40,7 +40,8 @@ export const sync = () =>
       if (server.session !== state.survey.session) return location.reload();
       mergeContacts(server.contacts);
       update({ server, revision: server.revision, outage: "" });
-    } while (state.server.has_more);
+      // Until the picture is there, a large project comes one part at each poll.
+    } while (state.server.has_more && state.sheet && !state.isLoadingTiles);
   });
 
 export async function keepInStep() {

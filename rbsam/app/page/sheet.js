@@ -109,7 +109,7 @@ function showNotes() {
   Object.assign(byId("file-notes"), { hidden: !notes.length, open: false });
   summary.textContent = `${counted(notes.length, "note")} on this file`;
   list.replaceChildren(...notes.map((note) => paragraph("", note)));
-  byId("simulated").hidden = !state.sheet?.is_simulated;
+  byId("simulated").hidden = byId("own-survey").hidden = !state.sheet?.is_simulated;
   byId("cursor").textContent = "";
   showScale();
 }

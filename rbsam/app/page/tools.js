@@ -36,7 +36,7 @@ export const TOOLS = {
   draw: {
     label: "Draw",
     key: "D",
-    hint: "Click each corner, and then the first again or Enter. Esc gives up.",
+    hint: "Click each corner, and then the first again or Enter. Esc cancels.",
   },
   ruler: {
     label: "Ruler",
@@ -132,7 +132,11 @@ function showRuler(start, end, label) {
 
 byId("sheet").addEventListener("pointerdown", (event) => {
   drag = null; // a second finger begins a pinch, which Leaflet handles
-  if (!state.sheet || !event.isPrimary || event.target.closest(".handle, .leaflet-control, .badge"))
+  if (
+    !state.sheet ||
+    !event.isPrimary ||
+    event.target.closest(".handle, .leaflet-control, .badge, .dot")
+  )
     return;
   const isBoxing = state.tool === "outline" || (event.shiftKey && state.tool === "move");
   let purpose = isBoxing ? "box" : state.tool;
@@ -175,16 +179,17 @@ byId("sheet").addEventListener("contextmenu", (event) => event.preventDefault())
 
 function hint() {
   if (state.isJoining)
-    return "Choose the contact to join to this one: in the list, on the map or here. Esc gives up.";
+    return "Choose the contact to join to this one: in the list, on the map or here. Esc cancels.";
   if (state.outlining)
     return state.server.model.state === "loading" ? "Waiting for the model to load…" : "Outlining…";
   if (state.hidesOutlines) return "Outlines are hidden. H shows them again.";
   if (!state.sheet) return "";
   if (state.isLoadingTiles) return "Loading the picture…";
-  const hasHandle = state.tool === "move" && canEdit() && selectedSighting().shadow_handle;
-  return hasHandle
-    ? "I, X and C mend the outline. Drag the violet dot to the shadow's end to mend the height."
-    : TOOLS[state.tool].hint;
+  if (!["move", "outline"].includes(state.tool) || !canEdit()) return TOOLS[state.tool].hint;
+  const height = selectedSighting().shadow_handle
+    ? " Drag the violet dot to the shadow's end."
+    : "";
+  return `Mend it with Include, Exclude or Corners.${height}`;
 }
 
 const buttons = Object.entries(TOOLS).map(([name, tool]) =>
