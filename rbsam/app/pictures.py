@@ -28,10 +28,17 @@ class Pictures:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
         self._map_lock = threading.Lock()  # the map has its own open files, and its own turns
-        self.pyramid = lru_cache(KEPT_PYRAMIDS)(Pyramid)
+        self._pyramid = lru_cache(KEPT_PYRAMIDS)(Pyramid)
         self.input_tile = lru_cache(KEPT_TILES)(self._input_tile)
         self._kept_map_tile = lru_cache(KEPT_TILES)(self._map_tile)
         self._on_map = lru_cache(KEPT_ON_MAP)(self._open_for_map)
+
+    def open(self, name: str) -> Pyramid:
+        """An input's pyramid. One pixel is read, so that a damaged picture is refused at once."""
+        with self._inputs.using(name) as file:
+            pyramid = self._pyramid(file.source)
+            pyramid.sample(*np.zeros((2, 1, 1)))
+        return pyramid
 
     def map_tile(self, chart: dict[str, Any], zoom: int, column: int, row: int) -> bytes:
         """A tile of the chart's mosaics, over those inputs that are pictures on the map."""
@@ -49,7 +56,7 @@ class Pictures:
 
     def _input_tile(self, name: str, zoom: int, column: int, row: int) -> bytes:
         with self._inputs.using(name) as file:
-            tile = self.pyramid(file.source).tile(zoom, column, row)
+            tile = self._pyramid(file.source).tile(zoom, column, row)
         return _as_png(tile)
 
     def _map_tile(self, layers: tuple[tuple[Path, bool], ...], *place: int) -> bytes:

@@ -93,8 +93,8 @@ class Session(AbstractContextManager):
     def _open_first_input(self) -> None:
         """Open it while the browser starts. The map waits, so as not to slow the first picture."""
         try:
-            with suppress(UserError), self.inputs.using(self.inputs.names[0]):
-                pass  # the page reports an error when it asks for this input
+            with suppress(UserError):  # the page reports it when it asks for this input
+                self.pictures.open(self.inputs.names[0])
         finally:
             self.tasks["map"].start()
 

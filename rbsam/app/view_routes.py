@@ -51,8 +51,7 @@ def view_routes(session: Session) -> APIRouter:
     @routes.get("/api/inputs/{index}")
     def open_input(index: int) -> Response:
         name = inputs.name_at(index)
-        with inputs.using(name) as file:
-            view = input_view(inputs, name, session.pictures.pyramid(file.source))
+        view = input_view(inputs, name, session.pictures.open(name))
         session.outliner.prepare(name)
         return as_json(view)
 

@@ -241,10 +241,8 @@ def test_without_a_model_a_map_or_a_readable_file(window, tmp_path):
     write_png(tmp_path / "day1" / f"{MARKUP}.png", seabed())
     (tmp_path / "day1/broken.xtf").write_bytes(b"no sonar")
     loader = partial(load_model, failure=failure)
-    with serving(setup_for(tmp_path / "day1", tmp_path / "p", load_predictor=loader)) as (
-        _,
-        address,
-    ):
+    setup = setup_for(tmp_path / "day1", tmp_path / "project", load_predictor=loader)
+    with serving(setup) as (_, address):
         page = open_tab(window, address)
         expect(page.locator("#notices")).to_contain_text("Cannot download the weights.")
         expect(page.locator("#map-message")).to_contain_text("No file has coordinates")
@@ -264,6 +262,33 @@ def test_without_a_model_a_map_or_a_readable_file(window, tmp_path):
         page.get_by_text("broken.xtf").click()
         expect(page.locator("#sheet-message")).to_contain_text("This file cannot be shown")
     expect(page.locator("#outage")).to_be_visible()
+
+
+def test_a_long_picture_with_a_crowd_of_contacts(window, tmp_path):
+    write_png(tmp_path / "day1/long.png", seabed((7000, 400)))
+    write_png(tmp_path / "day1/short.png", seabed())
+    with serving(setup_for(tmp_path / "day1", tmp_path / "project")) as (session, address):
+        for top in range(50, 7000, 100):
+            session.review.draw("long.png", np.array([[20, top], [60, top], [20, top + 20]]))
+        page = open_tab(window, address)
+        rows, badges = page.locator("#contacts > button"), page.locator("#sheet .badge")
+        expect(rows).to_have_count(70)
+        expect(badges).to_have_text([str(number) for number in range(1, 9)])  # those near the view
+        bar = page.locator("#scrollbar")
+        bar.click(position={"x": 7, "y": bar.bounding_box()["height"] - 1})
+        expect(badges.last).to_have_text("70")
+
+        rows.nth(1).click()
+        untouched = rows.first.element_handle()
+        page.keyboard.press("r")
+        page.keyboard.press("f")
+        expect(rows.nth(1)).to_contain_text("Rejected")
+        expect(page.locator("#sheet .dot")).to_have_count(69)
+        expect(badges).to_have_text(["2"])
+        assert untouched.evaluate("(row) => row.isConnected")
+        page.keyboard.press(">")
+        expect(page.locator("#files [aria-current=true]")).to_have_text("short.png")
+        expect(page.locator("#sheet .dot")).to_have_count(0)
 
 
 @contextmanager

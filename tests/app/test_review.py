@@ -251,6 +251,7 @@ def test_new_settings_move_the_figures_and_keep_the_outline(review, setup):
     assert "Measured again" in notice and after.stamp == before.stamp
     metres_south = (before.target.latitude - after.target.latitude) * 111_200
     assert metres_south == pytest.approx(20 * np.cos(np.radians(30)), abs=0.5)
+    review = open_review(replace(setup, reading={"xtf": {"layback": 20.0, "declination": 0}}))
     assert follow_inputs(review.project, review.inputs) == []
 
 

@@ -14,10 +14,8 @@ from rbsam.app.server import listen
 def app(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     (folder / "secret.txt").write_text("secret")
-    with serving(setup_for(write_survey(folder / "day1"), folder / "project")) as (
-        session,
-        address,
-    ):
+    setup = setup_for(write_survey(folder / "day1"), folder / "project")
+    with serving(setup) as (session, address):
         yield session, address.removeprefix("http://")
 
 

@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-from app.stand_ins import write_tiny_dino
+from app.stand_ins import setup_for, write_tiny_dino
 from PIL import Image
 from survey.samples import lonlat, seabed, write_tiff, write_xtf
 
-from rbsam import Survey
-from rbsam.data.images import write_png
+from rbsam import Survey, UserError
+from rbsam.app.inputs import Inputs
+from rbsam.app.pictures import Pictures
+from rbsam.data.images import Picture, write_png
 from rbsam.data.rasters import Raster
 from rbsam.sonar.line import SonarLine
 from rbsam.survey.inputs import InputOptions
@@ -36,6 +38,26 @@ def test_tiles_at_full_size_are_the_picture_itself(tmp_path):
     tiles = stitched(Pyramid(Raster(tmp_path / "a.png")), 0)
     assert (tiles[:300, :400, 0] == seabed()).all()
     assert tiles[:300, :400, 1].all() and tiles[..., 1].sum() == 255 * 300 * 400
+
+
+def test_pictures_in_several_tabs_are_decoded_once_and_a_damaged_one_is_refused(
+    tmp_path, monkeypatch
+):
+    for name in "abcd":
+        write_png(tmp_path / f"{name}.png", seabed())
+    (tmp_path / "d.png").write_bytes((tmp_path / "d.png").read_bytes()[:3000])
+    decoded, decode = [], Picture._decode
+    monkeypatch.setattr(
+        Picture, "_decode", lambda picture: decoded.append(picture.path.stem) or decode(picture)
+    )
+    pictures = Pictures(Inputs(setup_for(tmp_path, tmp_path / "project")))
+    for column in (0, 1):
+        for name in "abc":
+            pictures.input_tile(f"{name}.png", 0, column, 0)
+    with pytest.raises(UserError, match=r"d\.png.*truncated"):
+        pictures.open("d.png")
+    pictures.input_tile("a.png", 0, 0, 1)  # it has made room for the fourth
+    assert decoded == list("abcda")
 
 
 @pytest.mark.parametrize("zoom", [-2, 0, 1])

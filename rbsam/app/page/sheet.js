@@ -57,7 +57,7 @@ export function boundsOf({ box, input }) {
 
 function showStart() {
   const screen = sheet.getSize();
-  const screenHeight = (state.sheet.width * screen.y) / screen.x;
+  const screenHeight = screen.y * Math.max(state.sheet.width / screen.x, 1); // on the sheet
   if (state.sheet.sheet_y.at(-1) < TALL * screenHeight) return showWhole();
   sheet.fitBounds(
     [
@@ -71,7 +71,9 @@ function showStart() {
 function showSelected() {
   const sighting = selectedSighting();
   if (!sighting || !isOnSheet(sighting.input)) return false;
-  sheet.fitBounds(boundsOf(sighting).pad(0.7), { animate: false, maxZoom: 2 });
+  const around = boundsOf(sighting).pad(0.7);
+  if (sheet.getBoundsZoom(around) < sheet.getBoundsZoom(wholeSheet())) showWhole();
+  else sheet.fitBounds(around, { animate: false, maxZoom: 2 });
   return true;
 }
 
