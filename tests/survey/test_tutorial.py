@@ -20,7 +20,8 @@ def rows(path):
 
 def test_the_tutorial_leads_to_every_file_that_it_names(rbsam, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for command in re.findall(r"^rbsam .*", TUTORIAL, re.MULTILINE):
+    # The app would serve for ever. tests/app opens a run of segment in it.
+    for command in re.findall(r"^rbsam (?!app).*", TUTORIAL, re.MULTILINE):
         _, job, *settings = shlex.split(command)
         rbsam(job, *settings, *([*tiny, "image_size=64"] if job == "segment" else []))
 
