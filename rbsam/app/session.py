@@ -5,13 +5,15 @@ import threading
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from rbsam.app import chart, finds, handover
+from rbsam.app import chart, handover
+from rbsam.app.earlier_run import add_run
 from rbsam.app.inputs import Inputs
 from rbsam.app.outliner import Outliner
 from rbsam.app.pictures import Pictures
 from rbsam.app.processes import Task
 from rbsam.app.project import Project
 from rbsam.app.review import Review
+from rbsam.app.search import search
 from rbsam.app.setup import Setup
 from rbsam.app.upkeep import follow_inputs
 from rbsam.app.views import View, contact_view
@@ -37,7 +39,7 @@ class Session(AbstractContextManager):
         self.project = Project(setup.project)
         self.notices = list(self.inputs.survey.files.notes)
         if setup.results:
-            self.notices += finds.add_run(self.project, self.inputs, setup.results)
+            self.notices += add_run(self.project, self.inputs, setup.results)
         self.notices += follow_inputs(self.project, self.inputs)
         with self.project.writing() as rows:
             rows.settings = {"input": str(setup.input), **setup.reading}
@@ -46,7 +48,7 @@ class Session(AbstractContextManager):
         self.review = Review(self.project, self.inputs, self.outliner)
         self.tasks = {
             "map": Task(chart.draw_chart, setup, self.inputs.names, niceness=5),
-            "search": Task(finds.search, setup, self.inputs.names, niceness=10),
+            "search": Task(search, setup, self.inputs.names, niceness=10),
             "report": Task(handover.export_report, setup),
             "labels": Task(handover.export_labels, setup),
         }

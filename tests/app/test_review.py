@@ -17,10 +17,12 @@ from app.stand_ins import PORT_BOX, STARBOARD_BOX, load_model, setup_for, write_
 from survey.samples import UTM, seabed, write_tiff, write_xtf
 
 from rbsam import Survey, UserError
-from rbsam.app import finds, handover
+from rbsam.app import handover
+from rbsam.app.earlier_run import add_run
 from rbsam.app.inputs import Inputs
 from rbsam.app.project import ConflictError, Project
 from rbsam.app.review import Review
+from rbsam.app.search import search as run_search
 from rbsam.app.upkeep import follow_inputs
 from rbsam.app.views import contact_view
 
@@ -68,7 +70,7 @@ def contents(review):
 
 
 def search(setup):
-    return finds.search(lambda **_: None, setup, Inputs(setup).names)
+    return run_search(lambda **_: None, setup, Inputs(setup).names)
 
 
 def export(work, setup):
@@ -212,7 +214,7 @@ def test_a_rejected_speck_does_not_hide_the_wreck_around_it(review, setup):
 def test_a_search_names_an_unreadable_file_and_goes_on(setup):
     (setup.input / "0.xtf").write_bytes(b"no sonar")
     status = {}
-    assert "4 new finds" in finds.search(status.update, setup, Inputs(setup).names)
+    assert "4 new finds" in run_search(status.update, setup, Inputs(setup).names)
     assert len(status["failures"]) == 1 and "0.xtf" in status["failures"][0]
 
 
@@ -262,7 +264,7 @@ def test_an_earlier_run_opens_once_with_its_contacts_and_words(review, setup, tm
         [contact] = survey.contacts(targets)
         survey.write([contact.described("Anna", {"class": "barge", "depth": 7})], tmp_path / "run")
     for count in (2, 0):
-        [notice] = finds.add_run(review.project, review.inputs, tmp_path / "run")
+        [notice] = add_run(review.project, review.inputs, tmp_path / "run")
         assert f"Added {count} sightings" in notice
     [view] = contents(review)
     assert (view["name"], view["class"], len(view["sightings"])) == ("Anna", "barge", 2)
@@ -277,7 +279,7 @@ def test_a_run_on_a_file_that_has_changed_is_left_out(review, setup, tmp_path):
         with survey.open_results(tmp_path / "run", plan) as results:
             survey.outline(plan, load_model(), results=results)
     write_xtf(setup.input / "a.xtf", near_first=True)
-    notices = finds.add_run(review.project, Inputs(setup), tmp_path / "run")
+    notices = add_run(review.project, Inputs(setup), tmp_path / "run")
     assert "a.xtf has changed since" in notices[1] and not sightings(review)
 
 
