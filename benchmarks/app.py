@@ -2,10 +2,10 @@
 
     python benchmarks/app.py [--real ../shared/data/xtf] [--large] [--no-sample]
 
-It uses the simulated sample survey. --real adds the folder of the Scotsman and demowreck
-lines, and --large a simulated line of 2 GB, whose boxes and clicks lie on bare speckle. The first
-picture is timed in Chromium, from the command until every tile of the first view is shown. The rest
-is timed as the page asks for it: an edit, and then the new state.
+It uses the sample survey, which the app simulates as at its first start. --real adds the folder of
+the Scotsman and demowreck lines, and --large a simulated line of 2 GB, whose boxes and clicks lie
+on bare speckle. The first picture is timed in Chromium, from the command until every tile of the
+first view is shown. The rest is timed as the page asks for it: an edit, and then the new state.
 """
 
 import argparse
@@ -130,9 +130,10 @@ def time_tiles(client: Client) -> list[float]:
     return [seconds_of(partial(client.ask, path)) for path in paths]
 
 
-def measure(browser: Browser, survey: Path, boxes: Boxes, scratch: Path) -> list[list[str]]:
+def measure(browser: Browser, survey: Path | None, boxes: Boxes, scratch: Path) -> list[list[str]]:
     """The rows of the table for one survey, with a new project and an empty store."""
-    settings = [f"input={survey}", f"project={scratch / 'project'}", f"cache_dir={scratch}"]
+    settings = [f"project={scratch / 'project'}", f"cache_dir={scratch}"]
+    settings += [f"input={survey}"] if survey else []
     command = [sys.executable, "-m", "rbsam", "app", "browser=false", "port=0", *settings]
     page = browser.new_page(viewport={"width": 1366, "height": 768})
     start = time.perf_counter()
@@ -155,7 +156,7 @@ def measure(browser: Browser, survey: Path, boxes: Boxes, scratch: Path) -> list
             client.wait_until(lambda state: "Search" in state["tasks"]["search"]["message"])
             busy = {"tile": time_tiles(client), **time_edits(client, boxes[:2])}
             if client.state()["tasks"]["search"]["state"] != "running":
-                print(f"The search of {survey} ended before its times were all taken.")
+                print("In the next table, the search ended before its times were all taken.")
         finally:
             app.terminate()
     rows = []
@@ -179,7 +180,7 @@ def main() -> None:
             write_sample(scratch)
             rows = csv.DictReader((scratch / "boxes.csv").read_text("utf-8-sig").splitlines())
             boxes = [(row["image"], [float(row[edge]) for edge in EDGES]) for row in rows]
-            surveys["The sample survey (simulated)"] = scratch / "lines", boxes[:MOST_BOXES]
+            surveys["The sample survey (simulated)"] = None, boxes[:MOST_BOXES]
         if arguments.real:
             surveys["Real lines"] = arguments.real, REAL_BOXES
         if arguments.large:
