@@ -18,7 +18,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
@@ -167,29 +167,35 @@ def measure(browser: Browser, survey: Path | None, boxes: Boxes, scratch: Path) 
     return rows
 
 
+def surveys(
+    arguments: argparse.Namespace, scratch: Path
+) -> Iterator[tuple[str, Path | None, Boxes]]:
+    """The title, the input and the boxes of each survey that is asked for."""
+    if not arguments.no_sample:
+        write_sample(scratch)
+        rows = csv.DictReader((scratch / "boxes.csv").read_text("utf-8-sig").splitlines())
+        boxes = [(row["image"], [float(row[edge]) for edge in EDGES]) for row in rows]
+        yield "The sample survey (simulated)", None, boxes[:MOST_BOXES]
+    if arguments.real:
+        yield "Real lines", arguments.real, REAL_BOXES
+    if arguments.large:  # written just before its turn, so that the disk's speed plays no part
+        line = scratch / "large.xtf"
+        write_line(line, LARGE_SECONDS, LARGE_PING_RATE, LARGE_SAMPLES)
+        boxes = [(line.name, [5500, top, 6100, top + 300]) for top in (1000, 60_000, 110_000)]
+        yield f"One line of {line.stat().st_size / 1e9:.1f} GB (simulated, cached)", line, boxes
+
+
 def main() -> None:
-    """Write the simulated lines, and print a table for each survey."""
+    """Print a table for each survey."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--real", type=Path)
     parser.add_argument("--large", action="store_true")
     parser.add_argument("--no-sample", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, sync_playwright() as playwright:
-        scratch, surveys = Path(temporary), {}
-        if not arguments.no_sample:
-            write_sample(scratch)
-            rows = csv.DictReader((scratch / "boxes.csv").read_text("utf-8-sig").splitlines())
-            boxes = [(row["image"], [float(row[edge]) for edge in EDGES]) for row in rows]
-            surveys["The sample survey (simulated)"] = None, boxes[:MOST_BOXES]
-        if arguments.real:
-            surveys["Real lines"] = arguments.real, REAL_BOXES
-        if arguments.large:
-            line = scratch / "large.xtf"
-            write_line(line, LARGE_SECONDS, LARGE_PING_RATE, LARGE_SAMPLES)
-            boxes = [(line.name, [5500, top, 6100, top + 300]) for top in (1000, 60_000, 110_000)]
-            surveys[f"One line of {line.stat().st_size / 1e9:.1f} GB (simulated)"] = line, boxes
+        scratch = Path(temporary)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for number, (title, (survey, boxes)) in enumerate(surveys.items()):
+        for number, (title, survey, boxes) in enumerate(surveys(arguments, scratch)):
             table = measure(browser, survey, boxes, scratch / f"run{number}")
             header = ["seconds to", "count", "median", "slowest", "target"]
             print(f"\n{title}\n{text_table(header, table)}", flush=True)
