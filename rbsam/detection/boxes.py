@@ -48,3 +48,8 @@ def iou(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Intersection over union (N,) of a (4,) box with each of (N, 4) boxes."""
     shared = shared_area(box, boxes)
     return shared / np.maximum(area(box) + area(boxes) - shared, 1e-12)
+
+
+def overlap(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """For a (4,) box and each of (N, 4) boxes, the share (N,) of the smaller that lies in both."""
+    return shared_area(box, boxes) / np.minimum(area(box), area(boxes)).clip(1e-12)

@@ -11,6 +11,7 @@ import torch
 from rbsam.backbones import devices
 from rbsam.data.files import user_path
 from rbsam.data.source import Source, Window
+from rbsam.detection import LOWEST_SCORE
 from rbsam.detection.boxes import Finds
 from rbsam.detection.features import Extractor
 from rbsam.detection.head import SHIPPED, Head, decode, read_head
@@ -20,7 +21,6 @@ from rbsam.errors import UserError
 PathLike = str | os.PathLike[str]
 
 BATCH = 8  # windows in one pass
-LOWEST_SCORE = 0.05  # a cell that scores less gives no box
 HEAD_FILE = "detector.safetensors"  # in a run folder of train_detector
 
 
@@ -45,26 +45,31 @@ class Detector:
         """The finds in each (H, W) uint8 grey window, with boxes in its own pixel edges."""
         squares = [to_square(window) for window in windows]
         places = [Window(0, 0, *window.shape) for window in windows]
-        return self._find(squares, places, min_score)
+        return self._find(squares, places, min_score, turned=False)
 
-    def look(self, source: Source, windows: Sequence[Window]) -> list[Finds]:
-        """The finds in each of these windows of an input, with boxes in the input's pixel edges."""
+    def look(self, source: Source, windows: Sequence[Window], turned: bool = False) -> list[Finds]:
+        """The finds in each of these windows of an input, with boxes in the input's pixel edges.
+
+        With `turned`, the model sees the windows upside down, and so makes other small errors.
+        """
         squares = [read_square(source, window) for window in windows]
-        return self._find(squares, windows, LOWEST_SCORE)
+        return self._find(squares, windows, LOWEST_SCORE, turned)
 
     @torch.inference_mode()
     def _find(
-        self, squares: list[np.ndarray], places: Sequence[Window], min_score: float
+        self, squares: list[np.ndarray], places: Sequence[Window], min_score: float, turned: bool
     ) -> list[Finds]:
         found = [Finds(np.empty((0, 4)), np.empty(0)) for _ in squares]
         with_content = [index for index, square in enumerate(squares) if np.ptp(square) > 0]
         for start in range(0, len(with_content), BATCH):
             indices = with_content[start : start + BATCH]
             batch = torch.from_numpy(np.stack([squares[index] for index in indices]))
+            batch = batch.flip(1, 2) if turned else batch
             with devices.autocast(torch.device(self.device).type, self.precision):
                 features = self.extractor(batch.to(self.device))
             for index, logits, boxes in zip(indices, *self.head(features)):
                 fractions, scores = decode(logits, boxes, max(min_score, 1e-6))
+                fractions = 1 - fractions[:, [2, 3, 0, 1]] if turned else fractions
                 found[index] = Finds(out_of_window(fractions, places[index]), scores)
         return found
 

@@ -1,25 +1,28 @@
-"""Finds the wrecks in a whole input, in two looks.
+"""Finds the wrecks in a whole input.
 
 The first look goes through windows of a few sizes that cover the input. The second looks again at
 each candidate, through a window that is centred on it and about twice its size. So a wreck gets
-much the same box whatever its size, and wherever the edges of the first windows fell.
+much the same box whatever its size, and wherever the edges of the first windows fell. What still
+seems to be a wreck is then checked upside down, from close by and from further away.
 """
 
 import math
 from collections.abc import Sequence
+from statistics import geometric_mean
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rbsam.data.boxes.annotation import rectangle
 from rbsam.data.source import Shape, Source, Window
-from rbsam.detection.boxes import Finds, area, iou, join, shared_area
+from rbsam.detection import LOWEST_SCORE
+from rbsam.detection.boxes import Finds, iou, join, overlap
 from rbsam.detection.windows import MAX_ASPECT, SIDE, into_window, window_around
 
 if TYPE_CHECKING:
     from rbsam.detection.detector import Detector
 
-SEARCH_VERSION = 3  # raise it with any change to the results, so that stored finds are not reused
+SEARCH_VERSION = 4  # raise it with any change to the results, so that stored finds are not reused
 SPAN = 9  # a window's side, in lengths of the smallest wreck that is found in it
 SIZE_STEP = 3.0  # at most, from one size of window to the next
 OVERLAP = 0.14  # at least, of a window's side
@@ -28,6 +31,8 @@ ZOOM = 1.9  # the side of the second look's window, in sides of the box
 MOST_LOOKS = 4  # at one candidate, while its box keeps changing
 GROWTH = 0.7  # of its size: how far a box that its window cuts is guessed to go on
 SETTLED = 0.6  # a box whose IoU with the one before is higher has stopped changing
+CHECKED_SCORE = 0.45  # a find that scores less after two looks is not checked
+WIDE_ZOOM = 3.2  # the side of the wider window of the check, in sides of the box
 WATER_POWER = 3  # lowers a score in the water column, where only a clear wreck should stay
 INSIDE = 0.6  # a box that has more of its area in another shows the same wreck
 
@@ -67,43 +72,70 @@ def _spans(length: int, side: float) -> list[tuple[int, int]]:
 def search(
     detector: "Detector", source: Source, windows: Sequence[Window], stretch: float = 1.0
 ) -> Finds:
-    """Both looks at some windows of an input. `merge` the results for all of its windows."""
+    """The wrecks in some windows of an input. `merge` the results for all of its windows."""
     candidates = join(detector.look(source, windows))
     candidates = candidates.take(candidates.scores >= CANDIDATE_SCORE)
     finds, seen = [], np.empty((0, 4))
-    for box, first_score in zip(*candidates):
-        if (iou(box, seen) > 0.5).any():
+    for rough, first_score in zip(*candidates):
+        if (iou(rough, seen) > 0.5).any():
             continue
-        found = look_again(detector, source, box, stretch)
-        # Seen close, many a boulder looks like a wreck, so both looks have their say.
-        scores = np.sqrt(first_score * found.scores)
-        if any("water_column" in source.doubts(rectangle(edges)) for edges in found.boxes):
-            scores = scores**WATER_POWER
-        finds.append(Finds(found.boxes, scores))
-        seen = np.vstack([seen, box, found.boxes])
+        found, beside = _look_again(detector, source, rough, stretch)
+        found = join([found, *(_look_again(detector, source, box, stretch)[0] for box in beside)])
+        seen = np.vstack([seen, rough, found.boxes])
+        for box, second_score in zip(*found):
+            # Seen close, many a boulder looks like a wreck, so every look has its say.
+            scores = [first_score, second_score]
+            if geometric_mean(scores) >= CHECKED_SCORE:
+                box, further_scores = _check(detector, source, box, stretch)
+                scores += further_scores
+            power = WATER_POWER if "water_column" in source.doubts(rectangle(box)) else 1
+            finds.append(Finds(box[None], np.array([geometric_mean(scores) ** power])))
     return join(finds)
 
 
-def look_again(
-    detector: "Detector", source: Source, box: np.ndarray, stretch: float = 1.0
-) -> Finds:
-    """The wreck at a rough (4,) box, which may hold only a part of it: one find, or none."""
-    found = join([])
+def _look_again(
+    detector: "Detector", source: Source, rough: np.ndarray, stretch: float
+) -> tuple[Finds, np.ndarray]:
+    """Look closely at a rough (4,) box, which may hold only a part of a wreck, or several wrecks.
+
+    Returns:
+        One find or none, and the rough boxes (N, 4) of the other wrecks that the box holds.
+    """
+    box = rough
     for _ in range(MOST_LOOKS):
         window = window_around(box, ZOOM, source.shape, stretch)
         [seen] = detector.look(source, [window])
-        shared = shared_area(box, seen.boxes) / np.minimum(area(box), area(seen.boxes)).clip(1e-9)
+        shared = overlap(box, seen.boxes)
         if not (shared > 0.3).any():
-            return join([])
-        found = seen.take([int(np.argmax(seen.scores * shared))])
-        [latest] = found.boxes
+            return join([]), np.empty((0, 4))
+        best = int(np.argmax(seen.scores * shared))
+        latest = seen.boxes[best]
         is_cut = _cut_sides(latest, window, source)
-        is_settled = iou(box, found.boxes)[0] > SETTLED and not is_cut.any()
-        if is_settled or found.scores[0] < CANDIDATE_SCORE:
+        is_settled = iou(box, latest[None])[0] > SETTLED and not is_cut.any()
+        if is_settled or seen.scores[best] < CANDIDATE_SCORE:
             break
         width, height = latest[2:] - latest[:2]
         box = latest + GROWTH * is_cut * (-width, -height, width, height)
-    return found
+    is_beside = (overlap(rough, seen.boxes) > INSIDE) & (overlap(latest, seen.boxes) < 0.3)
+    return seen.take([best]), seen.boxes[is_beside & (seen.scores >= CHECKED_SCORE)]
+
+
+def _check(
+    detector: "Detector", source: Source, box: np.ndarray, stretch: float
+) -> tuple[np.ndarray, list[float]]:
+    """Look at a (4,) box upside down, close and wide. Return a better box, and both scores."""
+    windows = [window_around(box, zoom, source.shape, stretch) for zoom in (ZOOM, WIDE_ZOOM)]
+    close, wide = (_same(box, seen) for seen in detector.look(source, windows, turned=True))
+    return (box + close[0]) / 2, [close[1], wide[1]]
+
+
+def _same(box: np.ndarray, seen: Finds) -> tuple[np.ndarray, float]:
+    """The box and the score that another look gives the wreck in a (4,) box."""
+    overlaps = iou(box, seen.boxes)
+    if not (overlaps > 0.2).any():
+        return box, LOWEST_SCORE
+    best = np.argmax(overlaps * seen.scores)
+    return seen.boxes[best], seen.scores[best]
 
 
 def _cut_sides(box: np.ndarray, window: Window, source: Source) -> np.ndarray:
@@ -116,9 +148,9 @@ def _cut_sides(box: np.ndarray, window: Window, source: Source) -> np.ndarray:
 def merge(parts: list[Finds]) -> Finds:
     """The best find on each wreck, from lists that may hold it or its parts many times."""
     finds = join(parts)
-    areas, is_open, kept = area(finds.boxes), np.ones(len(finds.scores), bool), []
+    is_open, kept = np.ones(len(finds.scores), bool), []
     for index, box in enumerate(finds.boxes):
         if is_open[index]:
             kept.append(index)
-            is_open &= shared_area(box, finds.boxes) <= INSIDE * np.minimum(areas[index], areas)
+            is_open &= overlap(box, finds.boxes) <= INSIDE
     return finds.take(kept)

@@ -10,9 +10,9 @@ from lightning import LightningModule
 from torch import Tensor
 from torchvision.ops import generalized_box_iou_loss
 
+from rbsam.detection import LOWEST_SCORE
 from rbsam.detection.accuracy import match
 from rbsam.detection.boxes import Finds, area
-from rbsam.detection.detector import LOWEST_SCORE
 from rbsam.detection.features import Features
 from rbsam.detection.head import LEAST_HALF_SIDE, Head, cell_centres, decode, read_head
 from rbsam.errors import UserError

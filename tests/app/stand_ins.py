@@ -51,7 +51,7 @@ def load_model(gate=None, failure=None):
 def load_detector(gate=None):
     """It finds whatever is bright, and likes starboard best. b.xtf waits for the file `gate`."""
 
-    def look(source, windows):
+    def look(source, windows, turned=False):
         wait_for_file(gate if source.path.name == "b.xtf" else None)
         pieces, _ = ndimage.label(source.read(Window(0, 0, *source.shape), source.shape) > 150)
         spans = [span for span in ndimage.find_objects(pieces) if pieces[span].size > 400]

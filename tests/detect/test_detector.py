@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 
 from rbsam import UserError, load_detector
 from rbsam.data.images import write_png
-from rbsam.data.source import ArraySource
+from rbsam.data.source import ArraySource, Window
 from rbsam.detection.boxes import BoxedSource
 from rbsam.detection.detector import Detector
 from rbsam.detection.features import Features
@@ -155,6 +155,15 @@ def test_a_negative_gives_the_same_finds_and_no_data_gives_none(dino, eager_head
     assert not len(blank.boxes)
 
 
+def test_a_turned_look_gives_its_boxes_the_right_way_up(dino, eager_head):
+    pixels, whole = picture(0)[0], [Window(0, 0, 100, 120)]
+    detector = load_detector(eager_head, weights=dino, precision="fp32")
+    [turned] = detector.look(ArraySource(pixels), whole, turned=True)
+    [plain] = detector.look(ArraySource(pixels[::-1, ::-1]), whole)
+    assert len(plain.boxes) > 1
+    assert turned.boxes == pytest.approx((120, 100) * 2 - plain.boxes[:, [2, 3, 0, 1]], abs=0.5)
+
+
 def test_the_shipped_head_opens_and_other_files_are_refused(dino, eager_head, monkeypatch):
     assert read_head(SHIPPED).features.repo == "facebook/dinov2-small"
     assert SHIPPED.stat().st_size < 5e6
@@ -192,10 +201,10 @@ def test_detect_resumes_and_writes_the_best_first(
     command += [f"detector={eager_head}", f"features.weights={dino}"]
     look = Detector.look
 
-    def stop_at_the_last(self, source, windows):
+    def stop_at_the_last(self, source, windows, turned=False):
         if source.path.stem == "2":
             raise KeyboardInterrupt
-        return look(self, source, windows)
+        return look(self, source, windows, turned)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Detector, "look", stop_at_the_last)

@@ -22,7 +22,7 @@ class Bright:
 
     identity, windows = "bright", 0
 
-    def look(self, source, windows):
+    def look(self, source, windows, turned=False):
         self.windows += len(windows)
         return [self.look_at(source, window) for window in windows]
 
@@ -64,6 +64,19 @@ def test_a_wreck_is_one_whole_find_wherever_the_windows_fall(length, start):
     box = np.array([200, start, 200 + length // 3, start + length])
     [target] = rbsam.detect(with_wrecks((1400, 640), box), Bright(), model())
     assert iou(box, target.box[None]) > 0.85
+
+
+def test_two_wrecks_that_look_like_one_from_afar_are_two_finds():
+    boxes = np.array([[300, 300, 330, 360], [334, 300, 364, 360]])
+
+    class Blurred(Bright):
+        def look_at(self, source, window):
+            if window.width < 300:
+                return super().look_at(source, window)
+            return finds([300, 300, 364, 360, 0.8])
+
+    targets = rbsam.detect(with_wrecks((640, 640), *boxes), Blurred(), model())
+    assert np.array([target.box for target in targets]) == pytest.approx(boxes[::-1], abs=2)
 
 
 def test_a_wreck_across_mosaic_tiles_is_one_find_and_the_best_comes_first(tmp_path):
