@@ -26,7 +26,7 @@ from rbsam.gtee.selection import Selection
 from rbsam.locations import ROOT, cache_folder
 from rbsam.measure.measurement import MeasuringContext
 from rbsam.measure.selection import SelectionMethod
-from rbsam.outline.views import as_views, tightens
+from rbsam.outline.views import Views, as_views, tightens
 from rbsam.store import Store
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def load_predictor(
             `repeat`, `image_size`, `adapter` or `weights` is given.
         repeat: A block, several, "paper", or None for no repeat. "auto" is an adapter's own repeat,
             or else the paper's block if the backbone has one.
-        fast: `segment` fuses fewer views of each box.
+        fast: `segment` looks at each box in fewer or smaller views.
         tighten: Whether `segment` has the locator tighten each box and flag empty ones. The
             default is to do so for SAM 2.1's fused views.
         image_size: The encoder's input. If it is given, `segment` makes the paper's single pass.
@@ -130,8 +130,7 @@ def load_predictor(
         context.checkpoint, blocks, image_size, trained, str(device), precision
     )
     if not (image_size or trained):
-        views_for = _experiment("fast" if fast else "best")["views_for"]
-        predictor.views = as_views(views_for.get(context.checkpoint.name, views_for["other"]))
+        predictor.views = _views("fast" if fast else "best", context.checkpoint.backbone)
     predictor.tighten = tightens(tighten, context.checkpoint.backbone, predictor.views)
     return predictor
 
@@ -216,6 +215,14 @@ def detect(
     if plan.failures:
         raise IncompleteError(plan.failures)
     return []
+
+
+def _views(experiment: str, backbone: Backbone) -> Views:
+    """The views of the experiment best or fast: the backbone's own, or else the experiment's."""
+    from omegaconf import OmegaConf
+
+    own = backbone.fast_views if experiment == "fast" else backbone.best_views
+    return as_views(own or OmegaConf.create(_experiment(experiment)).views)
 
 
 def _path_or_array(image: Image) -> Path | np.ndarray:

@@ -16,3 +16,6 @@ block: null  # the paper did not study SAM 2
 eps: 0.01
 nu: 0.01
 lam: 0.25
+# How each box is shown to the model, in +experiment=best and in +experiment=fast.
+best_views: [{size: 448, margin: 0.7, mirror: true}]
+fast_views: [{size: 256, margin: 0.4, mirror: true}]

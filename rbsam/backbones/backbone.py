@@ -4,7 +4,8 @@ import hashlib
 import logging
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -39,6 +40,8 @@ class Backbone(ABC):
         weights: A file to use in place of the download.
         block: The block that the paper repeats, or None if the paper did not study this backbone.
         eps, nu, lam: The constants of the GTEE score.
+        best_views, fast_views: How a box is shown to it in the experiments of those names, each
+            view as the fields of a `View`. None takes the experiment's own.
     """
 
     name: str
@@ -50,6 +53,8 @@ class Backbone(ABC):
     eps: float = 0.01
     nu: float = 0.01
     lam: float = 0.25
+    best_views: Sequence[Mapping[str, Any]] | None = field(default=None, compare=False)
+    fast_views: Sequence[Mapping[str, Any]] | None = field(default=None, compare=False)
 
     size_step: ClassVar[int] = 16  # an input size must be a multiple of this
     supports_lora: ClassVar[bool] = False
@@ -127,8 +132,8 @@ class Backbone(ABC):
     @property
     def architecture(self) -> dict[str, Any]:
         """The settings that shape the model: `depth`, and every field that a subclass adds."""
-        common = {field.name for field in fields(Backbone)} - {"depth"}
-        names = [field.name for field in fields(self) if field.name not in common]
+        common = {each.name for each in fields(Backbone)} - {"depth"}
+        names = [each.name for each in fields(self) if each.name not in common]
         return {name: getattr(self, name) for name in names}
 
     def identify(self, store: Store, path: Path) -> str:

@@ -16,7 +16,7 @@ from rbsam.errors import UserError
 from rbsam.jobs.configs import CONF, default_settings, jobs_of
 from rbsam.jobs.names import check_names
 from rbsam.jobs.overrides import PATH_KEYS, TEXT_KEYS, key_of, quoted
-from rbsam.jobs.settings import KNOWN_NAMES, leaves
+from rbsam.jobs.settings import SETTINGS, leaves
 
 # Settings that stay behind, although the other job has one of that name.
 NOT_CARRIED = {
@@ -94,8 +94,6 @@ class Commands:
         written = leaves(OmegaConf.to_container(self.cfg))
         settings += [f"~{key}" for key in plain if key not in written]
         for key, value in leaves(OmegaConf.to_container(self.cfg, resolve=True)).items():
-            if key.startswith("views_for."):  # an experiment's table, which `views` has resolved
-                continue
             if key not in plain or plain[key] != written.get(key):
                 settings.append(f"{key}={_in_hydras_grammar(value)}")
         return settings
@@ -135,7 +133,7 @@ def _takes_experiments(job: str, experiments: list[str], settings: tuple[str, ..
     groups = ["repeat=all" if key_of(setting) == "repeat" else setting for setting in groups]
     try:
         with_them, without = compose(job, [*experiments, *groups]), compose(job, groups)
-        check_names(job, with_them, typed=(), known_elsewhere=KNOWN_NAMES)
+        check_names(job, with_them, typed=(), known_elsewhere=SETTINGS)
     except (HydraException, UserError):
         return False
     fixed = ["repeat", *map(key_of, groups)]

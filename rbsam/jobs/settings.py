@@ -171,8 +171,6 @@ SETTINGS = {
 
 # The constant that each of these score rules ignores.
 IGNORED_CONSTANT = {"NoDriftScore": "score.nu", "MedianScore": "score.lam"}
-# What an experiment for several jobs may hold. `views_for` is a table that `views` picks from.
-KNOWN_NAMES = (*SETTINGS, "views_for")
 
 
 def leaves(node: Any, prefix: str = "") -> dict[str, Any]:
@@ -209,7 +207,7 @@ def check_settings(job: str, cfg: DictConfig, overrides: Sequence[str]) -> None:
         is_left_to_app = job == "app" and key in ("input", "project") and value is None
         if not (is_resumed or is_left_to_app):
             check_value(key, value)
-    check_names(job, cfg, typed, known_elsewhere=KNOWN_NAMES)
+    check_names(job, cfg, typed, known_elsewhere=SETTINGS)
     _check_combinations(job, values, typed)
 
 

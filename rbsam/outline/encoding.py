@@ -24,7 +24,7 @@ class Encoding(Protocol):
     def outline(self, prompt: Prompt, hint: np.ndarray | float = 0) -> tuple[np.ndarray, float]:
         """Outline what a prompt points at. It needs a box, which may be another each time.
 
-        `hint` is logits on the vote's grid over that box, which fused views add to their own.
+        `hint` is the locator's logits on the vote's grid over that box, which fused views use.
 
         Returns:
             The (H, W) bool mask, and the model's score for it. The score is NaN if any of the

@@ -26,6 +26,8 @@ from rbsam.outline.views import View, Views
 from rbsam.outline.voting import (
     cast_shadow,
     clicked_cells,
+    faded,
+    held_shadow,
     obey,
     salience,
     smoothed_scene,
@@ -84,7 +86,8 @@ class FusedViews:
         """Outline what a prompt's box holds, by a vote among the masks of the views that show it.
 
         The views are encoded again only if none of them shows the box. To outline a shadow, give
-        a box around it and an include point on it. `hint` is logits (G, G) to add to the vote's.
+        a box around it and an include point on it. `hint` is the locator's logits (G, G). They
+        are added to the vote's, and the `held_shadow` is then cut from the sum.
 
         Returns:
             The mask (H, W), which lies inside the box, and the model's mean score for the masks
@@ -105,10 +108,12 @@ class FusedViews:
             return mask, math.nan
 
         scene, clicks = smoothed_scene(self.grey, corners), clicked_cells(prompt, corners)
-        shadow = cast_shadow(scene)
-        shadow &= ~ndimage.binary_propagation(shadow & (clicks > 0), mask=shadow)
+        shadow = _unclicked(cast_shadow(scene), clicks)
         fused, weights = vote(logits, shadow, salience(scene), clicks)
-        fused = obey(fused + hint, clicks)
+        if np.ndim(hint):
+            fused = fused + faded(hint, clicks)
+            fused[_unclicked(held_shadow(scene, fused > 0), clicks)] = -CONSTANTS.max_logit
+        fused = obey(fused, clicks)
         box_size = (right - left, bottom - top)
         restored = Image.fromarray(fused).resize(box_size, Image.Resampling.BILINEAR)
         mask[top:bottom, left:right] = np.asarray(restored) > 0
@@ -146,6 +151,11 @@ class FusedViews:
         logits = decoded.logits.cpu()
         on_grid = F.grid_sample(logits, cells, padding_mode="border", align_corners=False)
         return on_grid[0].numpy(), decoded.quality[0].cpu().numpy()
+
+
+def _unclicked(shadow: np.ndarray, clicks: np.ndarray) -> np.ndarray:
+    """The areas of a `shadow` (G, G) that hold no include point."""
+    return shadow & ~ndimage.binary_propagation(shadow & (clicks > 0), mask=shadow)
 
 
 def _corners(box: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:

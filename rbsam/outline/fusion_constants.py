@@ -37,7 +37,8 @@ CONSTANTS = FusionConstants()
 CLICK_WEIGHT = 30  # of merit for each point that a mask obeys: more than any other term
 CLICK_LOGIT = 4  # a point that no mask obeys gets this logit by force
 CLICK_RADIUS = 5  # cells: the standard deviation of the spot that is forced
-CLICKS = CLICK_WEIGHT, CLICK_LOGIT, CLICK_RADIUS
+FADE_RADIUS = 24  # cells: that of the area in which a point overrules the locator's mask
+CLICKS = CLICK_WEIGHT, CLICK_LOGIT, CLICK_RADIUS, FADE_RADIUS
 
 # Release 0.1.0 left the constants out of its keys. This is the digest of those that it had.
 UNKEYED_CONSTANTS = "01f83fd802ca8f473de5f6d41bffe007"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rbsam.store import digest
 
-VERSION = 1  # raised whenever a change to locator.py, plain.py or sketch.py would change a mask
+VERSION = 2  # raised when a change to locator.py, sketch.py or `held_shadow` would change a mask
 HEAD_FILE = Path(__file__).with_name("locator.safetensors")
 
 
@@ -19,19 +19,28 @@ class LocatorConstants:
     slack: float = 0.15  # of a found box's sides: the room around it in which its target may lie
 
     box_zoom: float = 1.5  # a box's window is this many times as long
-    clearly_loose: float = 4.5  # a box is tightened from this looseness on
-    least_move: float = 0.03  # of the box's width or height: a side moves more, or not at all
-    hint_weight: float = 0.3  # of the locator's rough mask, beside SAM's vote
-    hint_ramp: tuple[float, float] = (2, 4)  # the looseness at which that weight starts and is full
+    touching_cells: int = 2  # of the frame: a target that ends this near a box's side reaches it
+    clearly_loose: float = 6  # a box is tightened from this looseness on
+    outermost_cells: int = 3  # of the frame: a target that ends in these runs past its box
+
+    mask_shift: float = (
+        0.4  # added to the mask's logits, as it and SAM draw a little inside the edge
+    )
+    side_logit: float = 2  # the mask is raised to this logit on each side of the target,
+    most_lift: float = 4  # but by no more than this,
+    lift_radius: float = 6  # in a spot whose standard deviation is so many cells
+
+    black_share: float = 0.3  # of an outline's mean grey: a shadow within it is darker,
+    least_openness: float = 0.3  # and more than this share of its rim lies near the outline's edge,
+    edge_cells: int = 5  # which is within so many cells of the vote's grid
+    speck_share: float = 0.05  # of an outline: a smaller piece beyond its shadow is dropped too
 
     search_sides: tuple[int, ...] = (1024, 340, 110, 3000)  # pixels: windows on a point, in turn
     sure_presence: float = 0.8  # with more, no further one of them is tried
     point_zoom: float = 1.9  # the window on a point's rough box is this many times as long
-    closer_looks: int = 3  # such windows, at most
-    similar_width: float = 0.5  # a part of the last window that is this wide shows nothing new
-
-    plain_deviation: float = 0.25  # of a plain target's contrast: a grey that is further off strays
-    plain_strays: float = 0.1  # such pixels at most, as a share of the target's
+    closer_looks: int = 2  # such windows, at most
+    least_cover: float = 0.85  # a window stands in for another if it shows this share of it,
+    least_scale: float = 0.55  # and if the other is at least this share of its width and height
 
 
 CONSTANTS = LocatorConstants()

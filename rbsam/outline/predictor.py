@@ -95,7 +95,7 @@ class Predictor:
         """What tightens boxes and finds the target at a point. It is loaded at its first use."""
         from rbsam.outline.locator import Locator
 
-        return Locator(self.device)
+        return Locator(self.device, self.precision)
 
     @torch.inference_mode()
     def encode(self, grey: np.ndarray, box: np.ndarray) -> Encoding:

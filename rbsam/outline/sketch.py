@@ -88,7 +88,11 @@ class Sketch:
             return self.encoding.outline(prompt, hint)
 
         outline = windows.outline_in_view(box, self.source.shape, self.window, self.view, outliner)
-        return replace(outline, is_on_target=self.located is None or self.located.is_target)
+        if self.located is None:
+            return outline
+        can_tell = self.located.is_target and np.array_equal(box, self.box)
+        cut_chance = self.located.cut_chance if can_tell else None
+        return replace(outline, is_on_target=self.located.is_target, cut_chance=cut_chance)
 
     def prompt_in_view(
         self, box: np.ndarray, include: np.ndarray = NO_POINTS, exclude: np.ndarray = NO_POINTS

@@ -10,7 +10,14 @@ from PIL import Image
 from scipy import ndimage
 
 from rbsam.data.prompts import Prompt
-from rbsam.outline.fusion_constants import CLICK_LOGIT, CLICK_RADIUS, CLICK_WEIGHT, CONSTANTS
+from rbsam.outline.fusion_constants import (
+    CLICK_LOGIT,
+    CLICK_RADIUS,
+    CLICK_WEIGHT,
+    CONSTANTS,
+    FADE_RADIUS,
+)
+from rbsam.outline.locator_constants import CONSTANTS as LOCATOR
 
 
 def clicked_cells(prompt: Prompt, corners: np.ndarray) -> np.ndarray:
@@ -27,13 +34,24 @@ def clicked_cells(prompt: Prompt, corners: np.ndarray) -> np.ndarray:
 
 def obey(logits: np.ndarray, clicks: np.ndarray) -> np.ndarray:
     """Return logits (G, G), bent around any of the `clicked_cells` that they contradict."""
-    cells = np.arange(len(logits), dtype=np.float32)
     for row, column in np.argwhere(clicks):
         if clicks[row, column] * logits[row, column] < 1:
-            distance = np.hypot.outer(cells - int(row), cells - int(column))
-            nearness = np.exp(-0.5 * (distance / CLICK_RADIUS) ** 2)
-            logits = logits + nearness * (CLICK_LOGIT * clicks[row, column] - logits[row, column])
+            pull = nearness(np.array([row, column]), len(logits), CLICK_RADIUS)
+            logits = logits + pull * (CLICK_LOGIT * clicks[row, column] - logits[row, column])
     return logits
+
+
+def faded(hint: np.ndarray | float, clicks: np.ndarray) -> np.ndarray | float:
+    """Return the locator's logits (G, G), faded around any `clicked_cells` that they contradict."""
+    for cell in np.argwhere(clicks * hint < 0):
+        hint = hint * (1 - nearness(cell, len(clicks), FADE_RADIUS))
+    return hint
+
+
+def nearness(cell: np.ndarray, side: int, radius: float) -> np.ndarray:
+    """Return a bell (side, side) that is 1 at a (2,) row and column. `radius` is its deviation."""
+    rows, columns = np.arange(side, dtype=np.float32) - cell[:, None].astype(np.float32)
+    return np.exp(-0.5 * (np.hypot.outer(rows, columns) / radius) ** 2)
 
 
 def vote(
@@ -105,13 +123,38 @@ def cast_shadow(scene: np.ndarray) -> np.ndarray:
 
     A dark hold is enclosed by the hull, and a dark hull by the box, so neither counts.
     """
-    radius = CONSTANTS.gap_radius
-    offsets = np.arange(-radius, radius + 1)
-    disc = np.hypot.outer(offsets, offsets) <= radius
+    disc = _disc(CONSTANTS.gap_radius)
     dark = scene < CONSTANTS.shadow_grey * _inside_box(scene).mean()
     cores = ndimage.binary_erosion(dark, disc, border_value=1)
     leaving = ndimage.binary_propagation(cores & _rim(len(scene)), mask=cores)
     return _inside_box(ndimage.binary_dilation(leaving, disc))
+
+
+def held_shadow(scene: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Return the cells (G, G) of a `mask` that are a shadow which ends within its box.
+
+    Such a shadow is a wide, black area at the mask's edge. A dark hold has the hull around it.
+    `scene` is a `smoothed_scene`.
+    """
+    if not mask.any():
+        return mask
+    grey, disc = _inside_box(scene), _disc(CONSTANTS.gap_radius)
+    black = mask & ndimage.binary_opening(grey < LOCATOR.black_share * grey[mask].mean(), disc)
+    areas, count = ndimage.label(black)
+    numbers, rims = np.arange(1, count + 1), areas * ~ndimage.binary_erosion(black)
+    is_near_edge = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1] <= LOCATOR.edge_cells
+    openness = ndimage.mean(is_near_edge, rims, numbers)
+    shadow = np.isin(areas, numbers[openness > LOCATOR.least_openness])
+    # The lit specks at a shadow's far end, and the fringe along it, go with it.
+    pieces, _ = ndimage.label(ndimage.binary_opening(mask & ~shadow, iterations=2))
+    is_large = np.bincount(pieces.ravel()) > LOCATOR.speck_share * mask.sum()
+    body = ndimage.binary_dilation(is_large[pieces] & (pieces > 0), iterations=2) & ~shadow
+    return ndimage.binary_propagation(shadow, mask=mask & ~body)
+
+
+def _disc(radius: int) -> np.ndarray:
+    offsets = np.arange(-radius, radius + 1)
+    return np.hypot.outer(offsets, offsets) <= radius
 
 
 def _area(masks: np.ndarray) -> np.ndarray:

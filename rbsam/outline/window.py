@@ -40,6 +40,7 @@ class Outline:
     view_box: np.ndarray  # (4,) int: the box as edges of the view's pixels
     view_mask: np.ndarray  # (h, w) bool, false outside `view_box`
     is_on_target: bool = True  # false if the locator saw nothing at the prompt
+    cut_chance: float | None = None  # that the target goes on past the box, if the locator can tell
 
     def mask_on(self, shape: Shape) -> np.ndarray:
         """The (H, W) bool mask on the whole grid of an input of `shape`."""

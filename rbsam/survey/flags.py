@@ -1,9 +1,9 @@
 """The reasons to doubt a target, which its row carries as `flags`.
 
 An outline stays inside its box, and a tight box touches it on every side, so the outline alone
-cannot tell whether the target goes on. The picture can. On a small grid over the box and its
-surroundings, each cell gets a *look*: its brightness and roughness. A look is the target's if it is
-clearly more common inside the outline than outside.
+cannot tell whether the target goes on. The locator can, and so can the picture. On a small grid
+over the box and its surroundings, each cell gets a *look*: its brightness and roughness. A look is
+the target's if it is clearly more common inside the outline than outside.
 """
 
 import numpy as np
@@ -35,6 +35,9 @@ LIKENESS = 1.5  # a look of the target is this many times as common inside the o
 # A cut target goes on for so many cells outside its box, with at least this share of its width:
 # far and tapering, or a short way at nearly its full width.
 OVERHANGS = {12: 0.45, 6: 0.85}
+# The locator's chance above which a target is cut: if its look runs on too, and if it does not.
+POSSIBLY_CUT, SURELY_CUT = 0.04, 0.5
+NEAR_SIDE = 3  # cells: an outline that comes this near a side of its box reaches it
 MOST_OVERLAP = 0.66  # of the looks inside and outside the outline, for a target that stands out
 NEAR_EDGE = 0.02  # of the box: SAM stops about this short of a picture's edge
 NO_DATA_SHARE = 0.1  # of the pixels just around an outline: with more, it borders on no-data
@@ -52,9 +55,11 @@ def find_flags(
     is_like_target, is_inside, overlap = _compare_looks(outline)
     if overlap > MOST_OVERLAP:
         flags.add(NO_CONTRAST)
-    elif _runs_past_box(is_like_target, is_inside):
-        flags.add(CUT)
-    if _reaches_edge(in_pixels, outline.box, source) or _borders_no_data(outline, source):
+    runs_on = NO_CONTRAST not in flags and _runs_past_box(is_like_target, is_inside)
+    if outline.cut_chance is not None:
+        runs_on = outline.cut_chance > (POSSIBLY_CUT if runs_on else SURELY_CUT)
+    is_at_edge = _reaches_edge(in_pixels, outline.box, source) or _borders_no_data(outline, source)
+    if runs_on or is_at_edge:
         flags.add(CUT)
     return tuple(sorted(flags))
 
@@ -92,10 +97,12 @@ def _borders_no_data(outline: Outline, source: Source) -> bool:
 
 
 def _runs_past_box(is_like_target: np.ndarray, is_inside: np.ndarray) -> bool:
-    """Whether the target's look runs on, unbroken and wide, past some side of the box."""
+    """Whether the target's look runs on, unbroken and wide, past a side that it reaches."""
     body = is_like_target & is_inside
     joined = ndimage.binary_propagation(body, mask=is_like_target)
     for turns in range(4):  # each side in turn lies on the left
+        if not np.rot90(is_inside, turns)[:, : RIM_CELLS + NEAR_SIDE].any():
+            continue  # the target ends inside a loose box, so what lies outside is something else
         width = max(np.rot90(body, turns).sum(axis=0).max(), BOX_CELLS / 8)
         rim = np.rot90(joined, turns)[RIM_CELLS:-RIM_CELLS, :RIM_CELLS]
         widths_outside = rim.sum(axis=0)[::-1]  # from the box outward

@@ -50,7 +50,9 @@ def nearest_bright(source, point):
     window = window_of(np.concatenate([point - 60, point + 60]), source.shape)
     found = np.argwhere(source.view(window, 2048) > 150)[:, ::-1] + (window.left, window.top)
     box = box_around(found, found + 1) if len(found) else np.concatenate([point - 5, point + 5])
-    return SimpleNamespace(box=box.astype(float), is_target=len(found) > 0, hint_over=lambda *_: 0)
+    return SimpleNamespace(
+        box=box.astype(float), is_target=len(found) > 0, cut_chance=None, hint_over=lambda *_: 0
+    )
 
 
 def seabed(shape=(300, 400)):

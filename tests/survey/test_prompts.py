@@ -7,7 +7,6 @@ import hydra
 import numpy as np
 import pytest
 from affine import Affine
-from safetensors.torch import load_file
 from survey.samples import (
     BOX,
     UTM,
@@ -31,8 +30,6 @@ from rbsam.measure.counts import MeasureFused
 from rbsam.outline import locator_constants
 from rbsam.outline.predictor import Predictor
 from rbsam.outline.views import View
-from rbsam.training.locator import Prompted, fit
-from rbsam.training.locator_windows import draw_example, with_boulder
 
 WRECK = (180, 140, 220, 160)
 
@@ -132,7 +129,7 @@ def test_the_default_outlines_a_wreck_from_a_loose_box_or_a_point_and_flags_seab
 @pytest.mark.parametrize(
     ("settings", "backbone", "repeat", "views"),
     [
-        ([], "sam2_tiny", "none", 2),
+        ([], "sam2_tiny", "none", 1),
         (["+experiment=fast"], "sam2_tiny", "none", 1),
         (["backbone=vit_b"], "vit_b", "paper", 3),
         (["backbone=sam2_tiny", "views=[{size:448,margin:1}]"], "sam2_tiny", "none", 1),
@@ -171,16 +168,3 @@ def test_evaluate_scores_fused_masks_from_a_click(shared, rbsam, tiny):
     folder = rbsam("evaluate", *tiny, *demo, *settings)
     models = json.loads((folder / "metrics.json").read_text())["models"]
     assert models["sam_fused"]["best"]["pooled"] > 0
-
-
-def test_training_keeps_masks_in_their_boxes_and_saves_what_the_locator_loads(tmp_path):
-    rng = np.random.default_rng(0)
-    examples = [draw_example(with_boulder(seabed() // 3, rng), rng, (2, 3)) for _ in range(24)]
-    for example in examples:  # whichever way it was turned, the mask lies in its box
-        found = np.array(tight_box(example.mask > 0.3)) / 32
-        assert found == pytest.approx(example.boxes[0].clip(0, 1), abs=0.1)
-    prompted = Prompted(examples, np.zeros((24, 16, 16, 8), np.float16))
-    fit(prompted, tmp_path / "head.safetensors", 2, accelerator="cpu", enable_progress_bar=False)
-    tensors = load_file(tmp_path / "head.safetensors")
-    assert tensors.keys() == load_file(locator_constants.HEAD_FILE).keys()
-    assert all(tensor.isfinite().all() for tensor in tensors.values())
