@@ -1,6 +1,6 @@
 """The accuracy of the default outlines beside plain SAM 2.1-tiny, as in docs/masks.md.
 
-    python benchmarks/outlines.py DATA --part test --limit 40
+    python benchmarks/outlines.py DATA --part test
 
 DATA holds wreck-boxes, seabed, sidescan-masks, marine-debris and xtf. Each result is added to
 --rows as it is measured, so the same command goes on after a stop. Delete that file after a change
@@ -9,9 +9,10 @@ to a model.
 
 import argparse
 import json
-import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,15 +26,26 @@ from rbsam.data.masks import read_labels
 from rbsam.data.prompts import tight_box
 from rbsam.data.source import ArraySource
 from rbsam.detection.boxes import iou
+from rbsam.outline.stand_in import StandIn
 from rbsam.outline.window import EDGES_TO_INDICES, box_around, outline_box, within
 
 MODELS = {
     "default": {},
     "fast": {"fast": True},
     "vit_b": {"backbone": "vit_b"},  # the default of release 0.1.0
-    "plain": {"backbone": "sam2_tiny", "repeat": None, "image_size": 512},
+    "window": {"backbone": "sam2_tiny", "repeat": None, "image_size": 512},
+    "whole": {"backbone": "sam2_tiny", "repeat": None, "image_size": 1024},  # as samgeo runs it
 }
-PLAIN_MARGIN = 0.7
+MARGIN = 0.7  # box lengths of seabed on each side, in plain SAM's window
+# The models that answer each prompt, on the sets with people's masks and on those with their boxes.
+COMPARED = ["default", "fast", "window", "whole"]
+ON_MASKS = {"tight": [*COMPARED, "vit_b"], "loose": COMPARED}
+ON_BOXES = {
+    "tight": ["default"],
+    "loose": COMPARED,
+    "click": ["default", "fast", "whole"],
+    "halved": ["default"],
+}
 SCOTSMAN = np.array([1180.0, 165, 1490, 375])
 
 
@@ -48,7 +60,7 @@ class Case(NamedTuple):
 
 
 @cache
-def predictor(model: str) -> "rbsam.outline.predictor.Predictor":
+def predictor(model: str) -> StandIn:
     return rbsam.load_predictor(**MODELS[model])
 
 
@@ -59,6 +71,7 @@ def loosened(box: np.ndarray, shape: tuple[int, ...], seed: int) -> np.ndarray:
 
 
 def masked_cases(folder: Path) -> Iterator[Case]:
+    """The targets of a folder with images/ and masks/, in which each value is one target."""
     for number, path in enumerate(sorted((folder / "images").iterdir())):
         labels = read_labels(next((folder / "masks").glob(f"{path.stem}.*")))
         for value in np.unique(labels[labels > 0]):
@@ -68,6 +81,7 @@ def masked_cases(folder: Path) -> Iterator[Case]:
 
 
 def boxed_cases(folder: Path) -> Iterator[Case]:
+    """The targets of a folder with images/ and people's boxes as COCO."""
     for number, annotation in enumerate(read_boxes(folder / "annotations.json")):
         path, box = folder / "images" / annotation.image, box_around(annotation.points)
         yield Case(f"{path.name} {number}", path, box, loosened(box, annotation.drawn_on, number))
@@ -83,45 +97,51 @@ def seabed_cases(folder: Path) -> Iterator[Case]:
         yield Case(path.name, path, box, box)
 
 
-def outline(model: str, grey: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The mask for a box or a point, and whether it is flagged as cut.
-
-    Plain SAM 2.1 sees a box's window, or a point's whole picture.
-    """
-    if model != "plain":
-        [target] = rbsam.segment(grey, place, predictor(model))
-        return target.mask, "cut" in target.flags
-    if len(place) == 2:
-        predictor(model).set_image(grey)
-        masks, quality, _ = predictor(model).predict(place[None], np.ones(1))
-        return masks[quality.argmax()], False
-    found = outline_box(ArraySource(grey), place, plain_outline, PLAIN_MARGIN)
-    return found.mask_on(grey.shape), False
+def outline(model: str, path: Path, place: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The mask for a box or a point on a picture, and its flags. Plain SAM has no flags."""
+    if model == "whole" and len(place) == 2:
+        masks, quality, _ = on_whole_picture(path).predict(place[None], np.ones(1))
+        return masks[quality.argmax()], ()
+    if model == "whole":
+        return single_mask(on_whole_picture(path), place - EDGES_TO_INDICES)[0], ()
+    grey = read_grey(path)
+    if model == "window":
+        return outline_box(ArraySource(grey), place, on_window, MARGIN).mask_on(grey.shape), ()
+    [target] = rbsam.segment(grey, place, predictor(model))
+    return target.mask, target.flags
 
 
-def plain_outline(view: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
-    predictor("plain").set_image(view)
-    [mask], [quality], _ = predictor("plain").predict(box=box, multimask_output=False)
+@lru_cache(maxsize=1)
+def on_whole_picture(path: Path) -> StandIn:
+    """Plain SAM with a picture set. All prompts on one picture share its pass."""
+    predictor("whole").set_image(read_grey(path))
+    return predictor("whole")
+
+
+def on_window(grey: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
+    """Plain SAM's `single_mask` on a window."""
+    predictor("window").set_image(grey)
+    return single_mask(predictor("window"), box)
+
+
+def single_mask(sam: StandIn, box: np.ndarray) -> tuple[np.ndarray, float]:
+    """SAM's own mask and score for a box of pixel indices, with nothing added."""
+    [mask], [quality], _ = sam.predict(box=box, multimask_output=False)
     return mask, quality
 
 
-def score(model: str, case: Case, prompt: str) -> tuple[float, float]:
-    """The IoU with the case's mask or else its box, and whether it is cut. Both are from 0 to 1.
-
-    For the prompts named no_target, the first number is that flag.
-    """
-    grey = read_grey(case.path)
-    if prompt.startswith("no_target"):
-        box = case.loose if prompt.endswith("loose") else case.box
-        return float(not predictor(model).locator.tighten(ArraySource(grey), box).is_target), 0
+def score(model: str, case: Case, prompt: str) -> tuple[float, bool, bool]:
+    """The IoU with the case's mask or else its box, and the flags cut and no_target."""
     centre, halved = (case.box[:2] + case.box[2:]) / 2, case.box.copy()
     longer = np.argmax(case.box[2:] - case.box[:2])
     halved[2 + longer] = centre[longer]
     places = {"tight": case.box, "loose": case.loose, "click": centre, "halved": halved}
-    mask, is_cut = outline(model, grey, places[prompt])
+    mask, flags = outline(model, case.path, places.get(prompt, case.box))
     if case.mask is not None:
-        return (mask & case.mask).sum() / (mask | case.mask).sum(), is_cut
-    return iou(tight_box(mask) + EDGES_TO_INDICES, case.box[None])[0] if mask.any() else 0, is_cut
+        overlap = (mask & case.mask).sum() / (mask | case.mask).sum()
+    else:
+        overlap = iou(tight_box(mask) + EDGES_TO_INDICES, case.box[None])[0] if mask.any() else 0
+    return overlap, "cut" in flags, "no_target" in flags
 
 
 def scotsman_sizes(line: Path) -> Iterator[tuple[str, list[float]]]:
@@ -139,7 +159,7 @@ def scotsman_sizes(line: Path) -> Iterator[tuple[str, list[float]]]:
 
 
 class Rows:
-    """Results by name, each with the processor seconds that it took, kept in a JSON Lines file."""
+    """Results by name, kept in a JSON Lines file."""
 
     def __init__(self, path: Path) -> None:
         path.touch()
@@ -147,8 +167,7 @@ class Rows:
 
     def get(self, name: str, measure: Callable[..., object], *arguments: object) -> list:
         if name not in self.known:
-            start = time.process_time()
-            self.known[name] = [measure(*arguments), time.process_time() - start]
+            self.known[name] = measure(*arguments)
             with self.path.open("a") as file:
                 print(json.dumps([name, self.known[name]]), file=file)
         return self.known[name]
@@ -159,44 +178,41 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--part", choices=["val", "test"], default="val")
     parser.add_argument("--limit", type=int, help="outline a seeded subset of each set's targets")
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=["default", "plain"])
-    parser.add_argument("--only", default="", help="measure the rows whose name holds this text")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--only", default="", help="measure the sets whose name holds this text")
     parser.add_argument("--rows", type=Path, default=Path("outputs/outlines.jsonl"))
     settings = parser.parse_args()
     settings.rows.parent.mkdir(parents=True, exist_ok=True)
     data, part, rows = settings.data, settings.part, Rows(settings.rows)
 
-    table = [
-        (f"seabed/{part}", seabed_cases, ["no_target"]),
-        (
-            f"wreck-boxes/{part}",
-            boxed_cases,
-            ["no_target", "no_target loose", "loose", "click", "halved"],
-        ),
-        (f"sidescan-masks/dummy/{part}", masked_cases, ["tight", "loose"]),
-        (f"marine-debris/{part}", masked_cases, ["tight", "loose"]),
+    sets = [
+        (f"sidescan-masks/dummy/{part}", masked_cases, ON_MASKS),
+        (f"wreck-boxes/{part}", boxed_cases, ON_BOXES),
+        (f"marine-debris/{part}", masked_cases, ON_MASKS),
+        (f"seabed/{part}", seabed_cases, {"random": ["default"]}),
     ]
     if part == "test":
-        table.insert(0, ("sidescan-masks/wrecks", masked_cases, ["tight", "loose"]))
-    print("| data | prompt | model | cases | percent | flagged cut | median core-seconds |")
+        sets.insert(0, ("sidescan-masks/wrecks", masked_cases, ON_MASKS))
+    print("| data | prompt | model | cases | IoU | cut | no_target |")
     print("|---|---|---|---:|---:|---:|---:|")
-    for folder, read_cases, prompts in table:
+    for folder, read_cases, models_by_prompt in sets:
+        if settings.only not in folder:
+            continue
         cases = list(read_cases(data / folder))
-        cases = [cases[index] for index in np.random.default_rng(0).permutation(len(cases))]
-        for prompt in (prompt for prompt in prompts if settings.only in f"{folder} {prompt}"):
-            is_flag = prompt.startswith("no_target")  # which is cheap, and the default's alone
-            chosen = cases if is_flag else cases[: settings.limit]
-            for model in {"default"} & set(settings.models) if is_flag else settings.models:
-                row = f"{folder} | {prompt} | {model}"
-                results = [rows.get(f"{row} {c.name}", score, model, c, prompt) for c in chosen]
-                scores, seconds = zip(*results)
-                share, cut = np.mean(scores, axis=0)
-                figures = f"{100 * share:.1f} | {cut:.0%} | {np.median(seconds):.2f}"
-                print(f"| {row} | {len(chosen)} | {figures} |", flush=True)
+        chosen = np.random.default_rng(0).permutation(len(cases))[: settings.limit]
+        results = defaultdict(list)
+        for index, prompt, model in product(sorted(chosen), models_by_prompt, settings.models):
+            if model in models_by_prompt[prompt]:
+                row, case = f"{folder} | {prompt} | {model}", cases[index]
+                results[row].append(rows.get(f"{row} {case.name}", score, model, case, prompt))
+        for row, scores in results.items():
+            overlap, cut, no_target = np.sum(scores, axis=0)
+            figures = f"{100 * overlap / len(scores):.1f} | {cut:.0f} | {no_target:.0f}"
+            print(f"| {row} | {len(scores)} | {figures} |", flush=True)
 
     if "default" in settings.models and settings.only in "scotsman":
         line = data / "xtf/scotsman-iver2.xtf"
-        sizes, _ = rows.get("scotsman", lambda: list(scotsman_sizes(line)))
+        sizes = rows.get("scotsman", lambda: list(scotsman_sizes(line)))
         for prompt, (length, width) in sizes:
             print(f"The Scotsman, {prompt}: {length:.1f} x {width:.1f} m")
 
