@@ -90,7 +90,7 @@ def serving(setup):
 
 
 def write_tiny_dino(folder):
-    """The weights of a tiny random DINOv2, and a head for it that sees wrecks everywhere."""
+    """The weights of a tiny random DINOv2, and a head for it that takes each window for a wreck."""
     import torch
     from safetensors.torch import save_file
     from transformers import Dinov2Config, Dinov2Model
@@ -103,6 +103,6 @@ def write_tiny_dino(folder):
     dino = Dinov2Model(Dinov2Config(**sizes, image_size=518, patch_size=14))
     save_file(dino.state_dict(), folder / "dino.safetensors")
     head = Head(Features("none", "none", width=16, heads=2, blocks=(1,)), width=8)
-    head.predict.bias.data = torch.tensor([2.0, -0.5, -0.5, -0.5, -0.5])
+    head.predict.bias.data = torch.tensor([2.0, 4.0, 4.0, 4.0, 4.0])
     write_head(folder / "head.safetensors", head, {})
     return folder / "dino.safetensors", folder / "head.safetensors"

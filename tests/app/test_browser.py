@@ -367,7 +367,8 @@ def test_the_command_with_tiny_models_survives_a_kill(window, tiny, tmp_path):
         outlined = sizes(page)
         assert outlined[0]
         page.click("#search")
-        expect(page.locator("#search-status")).to_contain_text(re.compile(r"2 files: [1-9]"))
+        expect(page.locator("#search-status")).to_contain_text(re.compile("Searched|failed"))
+        assert re.search("2 files: [1-9]", page.inner_text("#search-status"))
         count = page.locator("#contacts > button").count()
         process.kill()
         assert process.stdout.read() == ""  # the pipe closes once every worker has ended too
