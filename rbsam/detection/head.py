@@ -43,7 +43,7 @@ class Head(nn.Module):
             nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
             for dilation in DILATIONS
         )
-        self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.convolutions.to(memory_format=torch.channels_last)
         self.predict = nn.Linear(width, 5)
         self.predict.weight.data.mul_(0.1)
         self.predict.bias.data = torch.tensor([-4.0, 1.0, 1.0, 1.0, 1.0])  # wrecks are rare
