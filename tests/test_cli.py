@@ -58,6 +58,12 @@ def test_help_shows_a_command_and_no_hydra_internals(job, rbsam, capsys):
     assert ("+sweeps=" in text) == (job in ("select", "evaluate", "train_lora"))
 
 
+@pytest.mark.parametrize(("job", "backbone"), [("select", "vit_b"), ("detect", "sam2_tiny")])
+def test_help_names_the_jobs_own_default_backbone(job, backbone, rbsam, capsys):
+    rbsam(job, "--help")
+    assert f"vit_l  (default: {backbone})" in capsys.readouterr().out
+
+
 def test_experiments_combine(rbsam, capsys):
     rbsam("select", "+experiment=robust", "+experiment=fast", "--cfg", "job")
     assert "structured: 20\nrace: true" in capsys.readouterr().out

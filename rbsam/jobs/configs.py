@@ -77,16 +77,21 @@ def options(group: str, job: str) -> list[str]:
 def default_settings(job: str) -> dict[str, Any]:
     """Return the job's top-level settings as its files have them, with each group's choice."""
     settings: dict[str, Any] = {}
+    overridden = {}
     for path in _files(job):
         own = yaml.safe_load(path.read_bytes())
         for entry in own.pop("defaults", []):
             if isinstance(entry, dict):
-                own |= {group: name for group, name in entry.items() if group.isidentifier()}
+                [(group, name)] = entry.items()
+                if group.startswith("override "):
+                    overridden[group.removeprefix("override ")] = name
+                else:
+                    own[group] = name
             elif entry.startswith("experiment/"):  # one that the job has by default
                 own = yaml.safe_load((CONF / f"{entry}.yaml").read_bytes()) | own
         settings |= own
     settings.pop("hydra", None)
-    return settings
+    return settings | overridden
 
 
 def help_text(job: str) -> str:

@@ -43,16 +43,12 @@ def make_trainer(
             default_root_dir is one, Lightning under SLURM loads any hpc_ckpt_* in the working
             folder.
     """
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    for name in ("profilers", "callbacks"):  # these speak only if the user asks them to
-        logging.getLogger(f"lightning.pytorch.{name}").setLevel(logging.INFO)
-    warnings.filterwarnings("ignore", module=r"lightning\.")
+    _quieten_lightning()
     configured = build({"_target_": "lightning.Trainer", **settings, "_partial_": True})
     arguments = {"enable_model_summary": False, **defaults, **configured.keywords}
     arguments |= _hardware(arguments, items)
     users_callbacks = _as_list(arguments.get("callbacks"))
-    arguments["callbacks"] = [ShareCores(), *callbacks, *users_callbacks, StopWhenAsked()]
+    arguments["callbacks"] = [SetUpProcess(), *callbacks, *users_callbacks, StopWhenAsked()]
     arguments["logger"] = [*_as_list(logger), *_as_list(arguments.get("logger"))] or False
     arguments["plugins"] = [*plugins, *_as_list(arguments.get("plugins"))]
     if not any(isinstance(plugin, ClusterEnvironment) for plugin in arguments["plugins"]):
@@ -61,6 +57,15 @@ def make_trainer(
         return configured(**arguments)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise UserError(f"trainer: {error}") from error
+
+
+def _quieten_lightning() -> None:
+    """Keep Lightning's hints and warnings out of this process's output."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    for name in ("profilers", "callbacks"):  # these speak only if the user asks them to
+        logging.getLogger(f"lightning.pytorch.{name}").setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", module=r"lightning\.")
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -131,10 +136,11 @@ def user_errors() -> Iterator[None]:
         raise
 
 
-class ShareCores(Callback):
-    """Processes on one machine split its cores, where each would otherwise take them all."""
+class SetUpProcess(Callback):
+    """Makes a spawned process as quiet as the first, and gives it only its share of the cores."""
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        _quieten_lightning()
         if trainer.world_size > 1 and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // trainer.world_size))
 
