@@ -158,19 +158,20 @@ def main() -> None:
         sample = Path(folder)
         write_sample(sample)
         boxes = repeated_boxes(sample, options.boxes)
-        survey, predictor = rbsam.Survey(sample / "lines"), rbsam.load_predictor(device="cpu")
+        survey = rbsam.Survey(sample / "lines")
 
+        # This comes first, because a new process counts its parent's memory towards its own peak.
+        image, box = boxes[0]
+        seconds, peak = time_large_mosaic(sample, survey.picture(image), box)
+        print(f"One box on a mosaic {MOSAIC_SIDE:,} pixels square: {seconds:.1f} s, {peak:.2f} GB.")
+
+        predictor = rbsam.load_predictor(device="cpu")
         one_box = time_one_box(survey, predictor, boxes[0], options.rounds)
         show("One box to its outline, with the model loaded", one_box)
         cold = time_cold_start(sample, boxes[0], options.rounds)
         show("A cold start", cold)
         many = time_many_boxes(sample, survey, predictor, boxes)
         show(f"{len(boxes)} boxes, with all outputs", many)
-        image, box = boxes[0]
-        seconds, peak = time_large_mosaic(sample, survey.picture(image), box)
-        print(
-            f"\nOne box on a mosaic {MOSAIC_SIDE:,} pixels square: {seconds:.1f} s, {peak:.2f} GB."
-        )
     print(f"\n{summary(one_box, cold, many)}")
 
 

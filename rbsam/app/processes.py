@@ -9,6 +9,8 @@ from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from tqdm import tqdm
+
 from rbsam.errors import UserError
 
 DIED = "Its process ended, perhaps for lack of memory."
@@ -41,6 +43,7 @@ def _run(work: Callable[..., None], *arguments: object) -> None:
     # PyTorch's threads would spin as they wait for each other. That is ten times as slow when the
     # browser or a search has one of the cores. PyTorch reads this when it is imported.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    tqdm.set_lock(threading.RLock())  # a stopped process would leak tqdm's own lock
     threading.Thread(target=_end_with_parent, daemon=True).start()
     work(*arguments)
 

@@ -23,9 +23,7 @@ class LocatorConstants:
     clearly_loose: float = 6  # a box is tightened from this looseness on
     outermost_cells: int = 3  # of the frame: a target that ends in these runs past its box
 
-    mask_shift: float = (
-        0.4  # added to the mask's logits, as it and SAM draw a little inside the edge
-    )
+    mask_shift: float = 0.4  # added to the mask's logits, since both models draw inside the edge
     side_logit: float = 2  # the mask is raised to this logit on each side of the target,
     most_lift: float = 4  # but by no more than this,
     lift_radius: float = 6  # in a spot whose standard deviation is so many cells

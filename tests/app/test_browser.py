@@ -342,7 +342,9 @@ def test_a_base_map_on_request_and_no_answer_to_another_page(window, survey, tmp
 def command(*settings, cwd):
     """Run `rbsam app`, and yield its process and its address."""
     arguments = [sys.executable, "-m", "rbsam", "app", "browser=false", *settings]
-    with subprocess.Popen(arguments, cwd=cwd, stdout=subprocess.PIPE, text=True) as process:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell may mute it
+    options = {"cwd": cwd, "stdout": subprocess.PIPE, "text": True, "preexec_fn": heed_ctrl_c}
+    with subprocess.Popen(arguments, **options) as process:
         try:
             announcement = next(line for line in process.stdout if "http://" in line)
             yield process, re.search(r"http://\S+", announcement)[0]
