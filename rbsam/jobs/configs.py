@@ -85,7 +85,7 @@ def default_settings(job: str) -> dict[str, Any]:
                 [(group, name)] = entry.items()
                 if group.startswith("override "):
                     overridden[group.removeprefix("override ")] = name
-                else:
+                elif group.isidentifier():  # not an optional group
                     own[group] = name
             elif entry.startswith("experiment/"):  # one that the job has by default
                 own = yaml.safe_load((CONF / f"{entry}.yaml").read_bytes()) | own
