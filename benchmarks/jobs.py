@@ -3,7 +3,7 @@
     python benchmarks/jobs.py [--scales 1 10] [--only segment detect] [--resume]
 
 Each runs in a new process with an empty store. At a scale of 1, the input is a simulated survey of
-four lines, or two simulated tiles with a mask each. benchmarks/studies.py times the report.
+four lines, or three simulated tiles with a mask each. benchmarks/studies.py times the report.
 """
 
 import tempfile
@@ -18,7 +18,7 @@ from rbsam.data.simulate import simulate_tile
 from rbsam.report.terminal import text_table
 from rbsam.sonar.simulator.sample import LINES, write_sample
 
-TILES, WINDOWS = 2, 32  # at a scale of 1: the labelled tiles, and the detector's training windows
+TILES, WINDOWS = 3, 32  # at a scale of 1: the labelled tiles, and the detector's training windows
 
 # {data} stands for the folder of the inputs, and {run} for a new folder.
 LABELLED = "data=folder data.root={data}/tiles"

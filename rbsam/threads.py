@@ -1,9 +1,12 @@
 """Work that threads do ahead of the code that uses it."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import TypeVar
+
+THREADS = min(4, os.cpu_count() or 1)  # numpy and Pillow keep no more than these busy
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -41,10 +42,10 @@ def read_grey(
 
 
 def write_png(path: Path, pixels: np.ndarray | Image.Image) -> None:
-    """Save a picture. Speckle hardly compresses, so little effort is spent on trying."""
+    """Save a picture. Speckle hardly compresses, so only runs of one value are looked for."""
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     with atomic_write(path) as scratch:
-        image.save(scratch, "PNG", compress_level=1)
+        image.save(scratch, "PNG", compress_type=zlib.Z_RLE)
 
 
 def sidecars(path: Path) -> list[str]:

@@ -152,7 +152,8 @@ class LockedSource(Source):
     """The pixels of another source, for threads that take turns to read them by holding `lock`."""
 
     def __init__(self, source: Source, lock: AbstractContextManager[Any]) -> None:
-        self.source, self.lock, self.shape = source, lock, source.shape
+        self.source, self.lock = source, lock
+        self.shape, self.placement = source.shape, source.placement
 
     def read(self, window: Window, shape: Shape) -> np.ndarray:
         with self.lock:

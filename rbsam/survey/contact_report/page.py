@@ -1,9 +1,12 @@
 """Gathers what the contact report shows, and writes the page."""
 
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,7 +15,7 @@ import pyproj
 from tqdm import tqdm
 
 from rbsam.data.sonar_files import is_line
-from rbsam.data.source import SIMULATED, InputFile
+from rbsam.data.source import SIMULATED, InputFile, LockedSource, Source
 from rbsam.errors import UserError
 from rbsam.survey.contact_report import charts, profiles, snippets, wording
 from rbsam.survey.contacts import Contact
@@ -21,6 +24,7 @@ from rbsam.survey.input_files import InputFiles
 from rbsam.survey.merging import REACH
 from rbsam.survey.targets import Target
 from rbsam.templates import templates_in
+from rbsam.threads import THREADS, ahead
 from rbsam.writing import write_text
 
 PAGE = "contacts.html"
@@ -115,14 +119,20 @@ def _make_snippets(
     on_source = defaultdict(list)
     for target in shown:
         on_source[inputs.file(target.image).source].append(target)
+    reading = threading.Lock()  # an open file serves one thread at a time
+
+    def snippet_of(source: Source, target: Target) -> snippets.Snippet:
+        locked = LockedSource(source, reading)
+        return snippets.make_snippet(locked, inputs.on_source(target), pixels)
+
     made = {}
     with tqdm(total=len(shown), desc="Report", unit="snippet", disable=None, leave=False) as bar:
         for source, targets in on_source.items():
-            with source:
-                for target in targets:
-                    shifted = inputs.on_source(target)
+            with source, ThreadPoolExecutor(THREADS) as pool:
+                futures = ahead(pool, partial(snippet_of, source), targets, THREADS)
+                for target, future in zip(targets, futures):
                     with suppress(UserError):  # the page says that this one has no picture
-                        made[target] = snippets.make_snippet(source, shifted, pixels)
+                        made[target] = future.result()
                     bar.update()
     return made
 

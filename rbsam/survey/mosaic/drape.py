@@ -6,7 +6,6 @@ holes. A pixel is the mean of the points that fall in it.
 """
 
 import math
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -19,12 +18,11 @@ from rbsam.sonar.line import SonarLine
 from rbsam.sonar.series import running_mean, spread
 from rbsam.sonar.swath import Swath, distance_swept, swaths_of, unbroken_runs
 from rbsam.survey.mosaic.layout import Layout
-from rbsam.threads import ahead
+from rbsam.threads import THREADS, ahead
 
 POINT_STEP = 0.7  # pixels. Points under 1 / sqrt(2) apart both ways fall in every pixel.
 FEWEST_BEAMS, MOST_BEAMS, MOST_POINTS = 32, 512, 1024  # in a block, and along each of its beams
 SAMPLES_PER_POINT = 3  # at most so many are read and averaged, so a coarse mosaic is quick
-THREADS = min(4, os.cpu_count() or 1)
 
 # How good a look at the seabed is, from 0 to 1:
 NADIR_ALTITUDES, NADIR_SHARE = 1.5, 0.2  # it is poor within so many altitudes, or so much of range
