@@ -36,8 +36,12 @@ def test_what_is_assumed_of_an_input_is_logged(tmp_path, caplog):
 
 def test_a_box_that_fails_keeps_its_row_and_says_why(tmp_path):
     path = write_tiff(tmp_path / "a.tif", seabed())
-    qualities = iter([np.nan, 0.5])
-    run(path, [BOX, BOX], tmp_path, lambda view, _: (view > 150, next(qualities)))
+    wider = (*BOX[:2], BOX[2] + 20, BOX[3])
+
+    def fails_on_the_wider(view, box):
+        return view > 150, np.nan if box[2] - box[0] > 70 else 0.5
+
+    run(path, [wider, BOX], tmp_path, fails_on_the_wider)
     rows = csv.DictReader((tmp_path / "targets.csv").read_text("utf-8-sig").splitlines())
     cells = [(row["image"], row["target"], row["x_min"], row["flags"]) for row in rows]
     assert cells == [("a.tif", "2", "170.0", ""), ("a.tif", "", "170.0", "not_finite")]
