@@ -111,14 +111,15 @@ def test_the_users_columns_reach_every_output(tmp_path):
 
 
 def test_a_result_that_is_not_finite_fails_alone_and_by_name():
-    answers = iter([(True, np.nan), (np.nan, 0.5), (True, 0.5)])
+    by_width = {20: (True, np.nan), 40: (np.nan, 0.5), 60: (True, 0.5)}
+    boxes = [(170, 130, 170 + width, 170) for width in by_width]
 
     def unsteady(view, box):
-        value, quality = next(answers)
+        value, quality = by_width[round(box[2] - box[0] + 1)]
         return np.full(view.shape, value), quality
 
     with pytest.raises(rbsam.IncompleteError, match=r"Box 1.*finite.*\nBox 2.*finite") as failed:
-        rbsam.segment(seabed(), [BOX] * 3, model(unsteady))
+        rbsam.segment(seabed(), boxes, model(unsteady))
     assert [target.number for target in failed.value.targets] == [3]
 
 
