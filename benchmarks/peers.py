@@ -1,5 +1,6 @@
 """The other ways to run SAM and SAM 2. They need `pip install -e ".[peers]"`."""
 
+import importlib.util
 import os
 import warnings
 from collections.abc import Callable
@@ -56,8 +57,11 @@ def openvino_passes(graph: Path) -> dict[str, Pass]:
     return passes
 
 
-def onnxruntime_pass(graph: Path) -> Pass:
-    """ONNX Runtime, in fp32."""
+def onnxruntime_passes(graph: Path) -> dict[str, Pass]:
+    """ONNX Runtime in fp32, or nothing where it is not installed."""
+    if importlib.util.find_spec("onnxruntime") is None:
+        print(f"ONNX Runtime is not installed, so it is left out for {graph.stem}.")
+        return {}
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -72,7 +76,7 @@ def onnxruntime_pass(graph: Path) -> Pass:
         by_name = {name: each.numpy() for name, each in zip(names, inputs)}
         return torch.from_numpy(session.run(None, by_name)[0])
 
-    return run
+    return {"ONNX Runtime": run}
 
 
 def vit_graph(vit: torch.nn.Module) -> Path:
@@ -86,10 +90,7 @@ def slower_passes(vit: torch.nn.Module) -> dict[str, Pass]:
 
     folder = find_checkpoint(Store(cache_folder()), as_backbone("vit_b")).path.parent
     model = SamModel.from_pretrained(folder, attn_implementation="sdpa")
-    return {
-        "transformers": model.get_image_embeddings,
-        "ONNX Runtime": onnxruntime_pass(vit_graph(vit)),
-    }
+    return {"transformers": model.get_image_embeddings, **onnxruntime_passes(vit_graph(vit))}
 
 
 class PlainSam2(torch.nn.Module):
@@ -121,7 +122,7 @@ def sam2_passes(size: int) -> dict[str, Pass]:
     model = PlainSam2(size).eval()
     examples = torch.zeros(1, 1, size, size), torch.tensor([10.0, 10, 90, 90])
     graph = onnx_file(f"sam2_tiny_{size}", model, examples)
-    passes = {"PyTorch": model, "ONNX Runtime": onnxruntime_pass(graph), **openvino_passes(graph)}
+    passes = {"PyTorch": model, **onnxruntime_passes(graph), **openvino_passes(graph)}
     if best_kernels().native_bf16:
         passes["PyTorch, bf16"] = torch.autocast("cpu", torch.bfloat16)(model)
     return passes

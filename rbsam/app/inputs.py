@@ -84,7 +84,7 @@ class Inputs:
         if name not in self._fingerprints:
             try:
                 contents = _sampled_digest(self.path(name))
-            except (KeyError, OSError):
+            except KeyError, OSError:
                 return None
             self._fingerprints[name] = digest(contents, self.layout(name))
         return self._fingerprints[name]

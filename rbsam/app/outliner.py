@@ -64,7 +64,7 @@ class Outliner:
     def _await_model(self) -> None:
         try:
             failure = self._pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             failure = DIED
         self.status = {"state": "failed" if failure else "ready", "message": failure}
 
@@ -73,7 +73,7 @@ class Outliner:
             try:
                 self._pipe.send(request)
                 target, failure = self._pipe.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 self.status = {"state": "failed", "message": DIED}
             else:
                 if failure:
@@ -112,7 +112,7 @@ def _answer_calls(pipe: Any, setup: Setup) -> None:
     while True:
         try:
             request = pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             return
         try:
             pipe.send((answer(*request), ""))

@@ -96,7 +96,7 @@ class Task:
         while self._process is process:
             try:
                 news = pipe.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 news = {"state": "failed", "message": DIED}
             with self._lock:
                 if self._process is process:

@@ -134,7 +134,7 @@ def _takes_experiments(job: str, experiments: list[str], settings: tuple[str, ..
     try:
         with_them, without = compose(job, [*experiments, *groups]), compose(job, groups)
         check_names(job, with_them, typed=(), known_elsewhere=SETTINGS)
-    except (HydraException, UserError):
+    except HydraException, UserError:
         return False
     fixed = ["repeat", *map(key_of, groups)]
     return all(with_them.get(group) == without.get(group) for group in fixed)

@@ -79,7 +79,7 @@ def saying_how_to_go_on(folder: Path) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         raise KeyboardInterrupt(advice) from None  # the command prints it
-    except (SystemExit, OSError):
+    except SystemExit, OSError:
         print(advice, file=sys.stderr)
         raise
     finally:

@@ -51,6 +51,6 @@ def _lock(store: Store, entry: str, locks: ExitStack, timeout: float) -> bool:
         locks.enter_context(FileLock(store.lock_file(entry), timeout=timeout))
     except Timeout:
         return False
-    except (OSError, NotImplementedError):
+    except OSError, NotImplementedError:
         pass  # some network file systems have no locks, and Lustre may be mounted without them
     return True

@@ -50,7 +50,7 @@ def measure_drawn(shape: Any, like: Target, home: InputFile, margin: float) -> T
 def _as_geometry(shape: Any) -> shapely.Geometry:
     try:
         geometry = shape if isinstance(shape, shapely.Geometry) else shapely.Polygon(shape)
-    except (TypeError, ValueError, shapely.errors.ShapelyError):
+    except TypeError, ValueError, shapely.errors.ShapelyError:
         geometry = None
     if geometry is None or not np.isfinite(shapely.get_coordinates(geometry)).all():
         raise UserError("An outline needs three or more corners, each with two finite numbers.")

@@ -53,7 +53,7 @@ def as_points(points: Any, name: str) -> np.ndarray:
     refusal = UserError(f"{name} must be [x,y] or [[x,y],[x,y]]; got {points}.")
     try:
         rows = np.atleast_2d(np.asarray(points, float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise refusal from None
     if rows.size and (rows.shape[1:] != (2,) or not np.isfinite(rows).all()):
         raise refusal

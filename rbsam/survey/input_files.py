@@ -147,7 +147,7 @@ def _across_and_down(pixel_size: Any) -> tuple[float, float] | None:
         return None
     try:
         across, down = np.broadcast_to(np.asarray(pixel_size, float), 2).tolist()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         across = down = np.nan
     if not (0 < across < np.inf and 0 < down < np.inf):
         raise UserError(f"pixel_size must be a number above 0, or two; got {pixel_size}.")

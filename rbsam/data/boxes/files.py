@@ -60,7 +60,7 @@ def inline_box(edges: Any, crs: pyproj.CRS | None = None) -> Annotation:
     """The box of the setting `box`, which is [x_min, y_min, x_max, y_max]."""
     try:
         points = rectangle(np.array(edges, float).reshape(4))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UserError(f"box={edges} must be [x_min,y_min,x_max,y_max].") from None
     annotation = Annotation(f"box={edges}", points, crs=crs)
     _check_finite(annotation)
