@@ -231,7 +231,7 @@ class Project:
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Transaction]:
         try:
-            database = sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)
+            database = sqlite3.connect(self.path, timeout=WAIT_SECONDS, isolation_level=None)
             with closing(database):
                 database.execute(begin)
                 yield Transaction(database)
