@@ -13,6 +13,9 @@ from rbsam.store import Store, digest
 log = logging.getLogger(__name__)
 
 WEIGHTS_FILE = "model.safetensors"
+# In seconds. The hub's client cannot connect with a timeout of over 2**31 ms, and people set such a
+# one to mean that it should never give up.
+LONGEST_TIMEOUT = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ def download_weights(repo: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # the client may have read its environment already
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
+    constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, LONGEST_TIMEOUT)
     try:
         cached = try_to_load_from_cache(repo, WEIGHTS_FILE, revision=revision)
         if isinstance(cached, str):

@@ -1,6 +1,8 @@
 """Backbones as configs, their weights, and what the store's keys cover."""
 
 from dataclasses import dataclass, fields, replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import huggingface_hub
 import numpy as np
@@ -53,6 +55,38 @@ def test_the_download_is_pinned_and_sends_no_telemetry(name, monkeypatch, tmp_pa
     (tmp_path / folder / "model.safetensors").touch()
     assert find_checkpoint(Store(tmp_path), backbone).path.parent == tmp_path / folder
     assert len(asked) == 1
+
+
+@pytest.mark.parametrize("setting", ["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_an_endless_timeout_does_not_fail_the_download(setting, python, tmp_path):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            self.send_header("X-Repo-Commit", "0" * 40)
+            self.send_header("ETag", "1" * 64)
+            self.send_header("Content-Length", "7")
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b"weights")
+
+    script = """
+from rbsam.backbones.checkpoints import download_weights
+print(download_weights("some/model", "0" * 40).read_text())
+"""
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        Thread(target=hub.serve_forever, daemon=True).start()
+        environment = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_CACHE": str(tmp_path),
+            "HF_HUB_OFFLINE": "0",
+            setting: str(10**9),
+        }
+        done = python("-c", script, check=False, **environment)
+        hub.shutdown()
+    assert done.stdout.strip() == "weights", done.stderr
 
 
 def test_weights_under_the_names_of_transformers_give_its_masks(tmp_path):
