@@ -1,6 +1,7 @@
 """A tiny random SAM, and ways to run jobs with it."""
 
 import os
+import signal
 import subprocess
 import sys
 from itertools import count
@@ -34,6 +35,17 @@ def shared():
 def private_cache(tmp_path, monkeypatch):
     """No test touches the user's own cache."""
     monkeypatch.setenv("RBSAM_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def process_as_it_was():
+    """A job may set up its process as it likes, but here the process goes on to other tests."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    path = list(sys.path)
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    sys.path[:] = path
 
 
 def write_tiny_sam(path, seed=0):

@@ -39,7 +39,6 @@ def mine(tmp_path, monkeypatch):
     # Each figure is built from the parts' results. Rendering it is most of a small report's time.
     monkeypatch.setattr("rbsam.report.page._write_figure", lambda folder, plot: str(plot.draw()))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     return ["--config-dir", "mine"]
 
 

@@ -249,7 +249,6 @@ def test_commands_carry_parts_from_outside(rbsam, small, tmp_path, undrawn, monk
     for name, text in files.items():
         (own / name).parent.mkdir(parents=True, exist_ok=True)
         (own / name).write_text(text, encoding="utf-8")
-    monkeypatch.setattr(sys, "path", list(sys.path))
     settings = ["--config-dir", own, "+experiment=mine", *small, "measure=none"]
     folder = rbsam("report", *settings)
     if rerun:

@@ -202,13 +202,15 @@ def test_ddp_mixed_precision_and_both_extra_settings(rbsam, settings, context):
     ]
 
 
-def test_a_terminated_training_is_no_success(rbsam, settings, monkeypatch):
+def test_a_terminated_training_is_no_success(rbsam, settings, monkeypatch, tmp_path):
     monkeypatch.setattr(
         SonarSamLoRA, "on_before_optimizer_step", lambda *_: signal.raise_signal(signal.SIGTERM)
     )
     with pytest.raises(SystemExit) as stopped:
-        rbsam("train_lora", *settings)
+        rbsam("train_lora", *settings, "trainer.log_every_n_steps=1")
     assert stopped.value.code == 128 + signal.SIGTERM
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    assert curves_in(tmp_path / "run0")["train/loss"]
 
 
 def test_a_fold_without_targets_is_refused(refusal, tiny, tmp_path):

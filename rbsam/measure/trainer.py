@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from rbsam.errors import WORKER_DIED, UserError
 from rbsam.parts import build
 
 OUT_OF_MEMORY = "The GPU is out of memory. Use trainer=cpu or, in training, checkpointing=true."
+TERMINATED = 128 + signal.SIGTERM  # the exit status of a process that SIGTERM has ended
 
 
 def make_trainer(
@@ -114,14 +116,17 @@ def worker_arguments(workers: int) -> dict[str, Any]:
 
 @contextmanager
 def user_errors() -> Iterator[None]:
-    """Raise what went wrong under a Trainer as itself, also if it was in a spawned process."""
-    on_interrupt = signal.getsignal(signal.SIGINT)
+    """Raise what went wrong under a Trainer as itself, also if it was in a spawned process.
+
+    It also restores the handlers of SIGINT and SIGTERM. Lightning leaves its own in place if a hook
+    raises while it shuts down, and the process would then ignore those signals.
+    """
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     except SystemExit as stop:
         if not isinstance(stop.__context__, KeyboardInterrupt):
             raise
-        signal.signal(signal.SIGINT, on_interrupt)  # Lightning ignores Ctrl-C from the first on
         raise KeyboardInterrupt from None
     except MisconfigurationException as error:
         raise UserError(f"trainer: {error}") from error
@@ -134,6 +139,11 @@ def user_errors() -> Iterator[None]:
         if found or "OutOfMemoryError" in message:
             raise UserError(message.strip() if found else OUT_OF_MEMORY) from error
         raise
+    finally:
+        if threading.current_thread() is threading.main_thread():  # no other may set a handler
+            for number, handler in handlers.items():
+                if handler is not None:  # None stands for one that was not set from Python
+                    signal.signal(number, handler)
 
 
 class SetUpProcess(Callback):
@@ -153,7 +163,13 @@ class StopWhenAsked(Callback):
             trainer.should_stop = True  # or the last steps would be neither validated nor kept
 
     def on_predict_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        if trainer.received_sigterm:  # Lightning would measure on, or end training as a success
-            raise SystemExit(128 + signal.SIGTERM)
+        if trainer.received_sigterm:  # Lightning would measure on
+            raise SystemExit(TERMINATED)
 
-    on_exception = on_predict_batch_end
+    def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
+        if not trainer.received_sigterm:
+            return
+        if not isinstance(error, SystemExit):  # the signal has also ended a DataLoader's worker
+            raise SystemExit(TERMINATED)
+        # Lightning's own exit would count as a success. Raising here would lose the last logs.
+        error.code = TERMINATED

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from rbsam.detection.features import standardise
-from rbsam.measure.trainer import make_trainer
+from rbsam.measure.trainer import make_trainer, user_errors
 from rbsam.outline.locator_head import SIDE, Answer, LocatorHead, frames_of, grey_maps, in_frames
 from rbsam.training.locator_prompts import draw_prompt
 from rbsam.training.locator_windows import MASK_SIDE, Example, turn_map, turned
@@ -122,6 +122,7 @@ def fit(prompted: Prompted, path: Path, steps: int = STEPS, **settings: Any) -> 
     module = LocatorModule(prompted.features[0].shape[-1])
     defaults: dict[str, Any] = {"enable_checkpointing": False, "default_root_dir": path.parent}
     trainer = make_trainer({}, 1, max_steps=steps, **defaults, **settings)
-    trainer.fit(module, DataLoader(prompted, BATCH_SIZE, shuffle=True, drop_last=True))
+    with user_errors():
+        trainer.fit(module, DataLoader(prompted, BATCH_SIZE, shuffle=True, drop_last=True))
     tensors = {name: tensor.contiguous() for name, tensor in module.head.state_dict().items()}
     save_file(tensors, path, {"format_version": FORMAT_VERSION})

@@ -45,10 +45,9 @@ def stop(rbsam, command, tmp_path, monkeypatch):
             add(self, target, overlay)
 
         monkeypatch.setattr(ResultFolder, "add", stopping)
-        handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may mute it
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may mute it
         with pytest.raises(SystemExit) as stopped:
             rbsam(*command)
-        signal.signal(signal.SIGINT, handler)
         assert stopped.value.code == 128 + number
         return tmp_path / "run0"
 
