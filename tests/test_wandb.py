@@ -256,14 +256,17 @@ def saved_views(monkeypatch):
     """A stand-in for the service, which keeps the views that it is sent."""
     views = []
 
-    def execute_graphql(query, variables):
+    def execute_graphql(query, variables=None):
+        if "serverInfo" in query:
+            return {"serverInfo": {"features": []}}
         if variables["projectName"] != "rbsam":
             raise wandb.errors.CommError("project not found")
         views.append(variables)
         return {"upsertView": {"view": {"id": str(len(views)), "name": variables["name"]}}}
 
     service = SimpleNamespace(execute_graphql=execute_graphql, app_url="https://wandb.invalid/")
-    api = SimpleNamespace(_service_api=service, default_entity="team")
+    settings = {"base_url": "https://api.wandb.invalid"}
+    api = SimpleNamespace(_service_api=service, default_entity="team", settings=settings)
     monkeypatch.setattr(wandb, "Api", lambda: api)
     monkeypatch.setattr(dashboards_job, "is_online", lambda: True)
     return views
