@@ -23,7 +23,6 @@ JOBS = {
     "train_detector": "train the detector, or adapt it to your own sonar",
     "evaluate_detector": "score the detector against people's boxes",
 }
-COLLECTOR_THRESHOLD = 20_000  # new objects between two collections; Python 3.11 has 700
 HOW_TO_GO_ON = "Finished measurements are kept: give the same command again to go on."
 
 
@@ -32,7 +31,7 @@ def main(job: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected output on Windows is cp1252, which lacks Greek letters and many file names.
         sys.stdout.reconfigure(errors="backslashreplace")
-    _spare_the_collector()
+    atexit.register(_skip_the_last_collection)
     arguments = sys.argv[1:]
     if job is None:
         job = _take_job(arguments)
@@ -49,14 +48,13 @@ def main(job: str | None = None) -> None:
         sys.exit(130)
 
 
-def _spare_the_collector() -> None:
-    """Have Python's garbage collector go through the libraries' objects less often.
+def _skip_the_last_collection() -> None:
+    """Keep the garbage collector from the libraries' objects at the exit. It saves half a second.
 
-    Imports make a quarter of a million objects that live until the end. Searching them for garbage
-    again and again, and once more at the exit, would take half a second.
+    Triton, which torchvision loads, would list its objects as leaks if they were not collected.
     """
-    gc.set_threshold(COLLECTOR_THRESHOLD)
-    atexit.register(gc.freeze)
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _take_job(arguments: list[str]) -> str:
