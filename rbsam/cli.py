@@ -7,6 +7,7 @@ import os
 import sys
 
 from rbsam.errors import UserError, exit_with
+lazy from rbsam.jobs.launch import launch
 
 JOBS = {
     "select": "choose the block to repeat, from unlabelled images",
@@ -32,20 +33,25 @@ def main(job: str | None = None) -> None:
         # Redirected output on Windows is cp1252, which lacks Greek letters and many file names.
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(_skip_the_last_collection)
-    arguments = sys.argv[1:]
-    if job is None:
-        job = _take_job(arguments)
     try:
-        if job not in JOBS:
-            raise UserError(f"There is no job {job}. The jobs are {', '.join(JOBS)}.")
-        from rbsam.jobs.launch import launch
-
-        launch(job, arguments)
+        _run(job, sys.argv[1:])
+        print(end="", flush=True)  # a closed pipe is noticed here, and not at the exit
+    except BrokenPipeError:  # the reader of the output has gone, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the exit flushes it again
+        sys.exit(1)
     except (UserError, OSError) as error:
         exit_with(error)
     except KeyboardInterrupt as interrupt:
         print(f"Stopped. {str(interrupt) or HOW_TO_GO_ON}", file=sys.stderr)
         sys.exit(130)
+
+
+def _run(job: str | None, arguments: list[str]) -> None:
+    job = job or _take_job(arguments)
+    if job in JOBS:
+        launch(job, arguments)
+    elif job is not None:
+        raise UserError(f"There is no job {job}. The jobs are {', '.join(JOBS)}.")
 
 
 def _skip_the_last_collection() -> None:
@@ -57,12 +63,12 @@ def _skip_the_last_collection() -> None:
         gc.freeze()
 
 
-def _take_job(arguments: list[str]) -> str:
-    """Remove the job's name from the arguments, and return it."""
+def _take_job(arguments: list[str]) -> str | None:
+    """Remove the job's name from the arguments and return it, or else list the jobs."""
     if not arguments or arguments[0] in ("-h", "--help"):
         jobs = "\n".join(f"  {name:<19}{purpose}" for name, purpose in JOBS.items())
         print(f"usage: rbsam JOB [-m] [setting=value ...]\n\n{jobs}\n\nSee: rbsam JOB --help")
-        sys.exit()
+        return None
     if arguments[0] not in ("-sc", "--shell-completion"):
         return arguments.pop(0).replace("-", "_")
     if not arguments[-1].startswith("query="):
@@ -72,6 +78,6 @@ def _take_job(arguments: list[str]) -> str:
     job, space, settings = rest.lstrip().partition(" ")
     if not space or job not in JOBS:
         print(*(name for name in JOBS if name.startswith(job)))
-        sys.exit()
+        return None
     os.environ["COMP_LINE"] = f"{program} {settings}"
     return job

@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import hydra
@@ -135,6 +138,25 @@ def test_help_and_a_config_error_load_no_torch(python, job):
         assert (
             "seed" in done.stdout + done.stderr.splitlines()[-1] and " torch\n" not in done.stderr
         )
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("arguments", [["--help"], ["select", "--help"]])
+def test_help_ends_quietly_when_its_reader_has_gone(arguments, unbuffered):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(
+        [sys.executable, "-m", "rbsam", *arguments],
+        stdout=writing,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+    )
+    os.close(writing)
+    assert not done.stderr
+
+
+def test_a_job_with_torchvision_ends_without_a_word_from_its_libraries(python):
+    assert not python("-c", "import torchvision; from rbsam.cli import main; main()").stderr
 
 
 @pytest.fixture
