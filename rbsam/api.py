@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import yaml
 from numpy.typing import ArrayLike
+lazy from omegaconf import OmegaConf
 
 from rbsam.backbones.adapter import open_adapter
 from rbsam.backbones.backbone import Backbone, as_backbone
@@ -28,11 +29,13 @@ from rbsam.measure.measurement import MeasuringContext
 from rbsam.measure.selection import SelectionMethod
 from rbsam.outline.views import Views, as_views, tightens
 from rbsam.store import Store
-
-if TYPE_CHECKING:
-    from rbsam.detection.detector import Detector
-    from rbsam.outline.predictor import Predictor
-    from rbsam.survey.targets import Target
+lazy from rbsam.detection.detector import Detector, load_detector
+lazy from rbsam.outline.predictor import Predictor
+lazy from rbsam.outline.stand_in import StandIn
+lazy from rbsam.survey.outlining import IncompleteError
+lazy from rbsam.survey.results import merged
+lazy from rbsam.survey.survey import Survey
+lazy from rbsam.survey.targets import Target
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +91,7 @@ def load_predictor(
     precision: str = "auto",
     cache_dir: PathLike | None = None,
     stand_in: bool = True,
-) -> "Predictor":
+) -> Predictor:
     """Load the model of `segment`, which is also a stand-in for segment-anything's `SamPredictor`.
 
     Args:
@@ -108,11 +111,6 @@ def load_predictor(
         stand_in: Whether it offers `set_image` and `predict`, as a `SamPredictor` does. They need
             segment-anything, which takes as long to import as torch. Outlining does not need them.
     """
-    if stand_in:
-        from rbsam.outline.stand_in import StandIn as Predictor
-    else:
-        from rbsam.outline.predictor import Predictor  # type: ignore[assignment]
-
     if fast and (image_size or adapter):
         raise UserError("fast=True sets its own input; leave out image_size and adapter.")
     repeat_name = repeat if isinstance(repeat, str) else None
@@ -126,9 +124,8 @@ def load_predictor(
     elif repeat_name == "auto":
         repeat = context.checkpoint.backbone.block
     blocks = context.checkpoint.backbone.as_repeat(repeat)
-    predictor = Predictor.load(
-        context.checkpoint, blocks, image_size, trained, str(device), precision
-    )
+    kind = StandIn if stand_in else Predictor
+    predictor = kind.load(context.checkpoint, blocks, image_size, trained, str(device), precision)
     if not (image_size or trained):
         predictor.views = _views("fast" if fast else "best", context.checkpoint.backbone)
     predictor.tighten = tightens(tighten, context.checkpoint.backbone, predictor.views)
@@ -138,13 +135,13 @@ def load_predictor(
 def segment(
     image: Image,
     boxes: ArrayLike | None = None,
-    predictor: "Predictor | None" = None,
+    predictor: Predictor | None = None,
     *,
     point: ArrayLike | None = None,
     include: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     **settings: Any,
-) -> list["Target"]:
+) -> list[Target]:
     """Outline and measure targets on one image, as `rbsam segment` does.
 
     The command's notes, on what it assumed of the input, are logged as warnings.
@@ -160,8 +157,6 @@ def segment(
     Returns:
         One target for each box or point, in the same order.
     """
-    from rbsam.survey.survey import Survey
-
     if boxes is not None and point is not None:
         raise UserError("Give either boxes or point, not both.")
     with Survey(_path_or_array(image), **settings) as survey:
@@ -174,13 +169,13 @@ def segment(
 
 def detect(
     input: Image,
-    detector: "Detector | None" = None,
-    predictor: "Predictor | None" = None,
+    detector: Detector | None = None,
+    predictor: Predictor | None = None,
     *,
     min_score: float = MIN_SCORE,
     min_size: float | None = None,
     **settings: Any,
-) -> list["Target"]:
+) -> list[Target]:
     """Find, outline and measure the wrecks in a survey, as `rbsam detect` does.
 
     Args:
@@ -197,11 +192,6 @@ def detect(
     Raises:
         IncompleteError: A file or an outline failed. The error holds the other targets.
     """
-    from rbsam.detection.detector import load_detector
-    from rbsam.survey.outlining import IncompleteError
-    from rbsam.survey.results import merged
-    from rbsam.survey.survey import Survey
-
     with Survey(input, **settings) as survey:
         scan = survey.scan(min_size)
         if scan.sections:
@@ -219,8 +209,6 @@ def detect(
 
 def _views(experiment: str, backbone: Backbone) -> Views:
     """The views of the experiment best or fast: the backbone's own, or else the experiment's."""
-    from omegaconf import OmegaConf
-
     own = backbone.fast_views if experiment == "fast" else backbone.best_views
     return as_views(own or OmegaConf.create(_experiment(experiment)).views)
 

@@ -3,6 +3,9 @@
 from functools import partial
 from typing import Any
 
+lazy from hydra.errors import InstantiationException
+lazy from hydra.utils import instantiate
+
 from rbsam.errors import UserError
 
 
@@ -11,9 +14,6 @@ def build(config: Any, **arguments: Any) -> Any:
 
     Lists and dicts arrive as plain Python ones, and a part's UserError arrives as itself.
     """
-    from hydra.errors import InstantiationException
-    from hydra.utils import instantiate
-
     # Hydra resolves a config twice, and would take a ${ in a path for an interpolation.
     texts = {key: text for key, text in config.items() if isinstance(text, str) and "${" in text}
     try:

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import sys
 
 import pytest
 from conftest import REPO

@@ -4,7 +4,6 @@ import csv
 import json
 import shlex
 import shutil
-import sys
 from dataclasses import asdict
 
 import numpy as np

@@ -55,7 +55,7 @@ class Sighting:
         return json.dumps(vars(self) | {"target": target_as_json(self.target)})
 
     @classmethod
-    def from_json(cls, text: str) -> "Sighting":
+    def from_json(cls, text: str) -> Sighting:
         """The inverse of `as_json`."""
         values: dict[str, Any] = json.loads(text)
         values["target"] = target_from_json(values["target"])

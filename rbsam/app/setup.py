@@ -3,13 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rbsam.detection import MIN_SCORE
+lazy from rbsam.detection.detector import Detector
+lazy from rbsam.outline.predictor import Predictor
 
-if TYPE_CHECKING:
-    from rbsam.detection.detector import Detector
-    from rbsam.outline.predictor import Predictor
+# A dataclass evaluates its fields' annotations, which would import torch. Aliases stay unevaluated.
+type PredictorLoader = Callable[[], Predictor]
+type DetectorLoader = Callable[[], Detector]
 
 READING = ("input_crs", "pixel_size", "band", "polarity", "xtf", "output_crs")
 
@@ -31,8 +33,8 @@ class Setup:
 
     input: Path
     project: Path
-    load_predictor: Callable[[], "Predictor"]
-    load_detector: Callable[[], "Detector"]
+    load_predictor: PredictorLoader
+    load_detector: DetectorLoader
     reading: Mapping[str, Any] = field(default_factory=dict)
     results: Path | None = None
     min_score: float = MIN_SCORE

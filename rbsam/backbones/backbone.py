@@ -7,19 +7,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
+lazy from hydra.utils import instantiate
+lazy from omegaconf import OmegaConf
 
 from rbsam.backbones import repeats
 from rbsam.backbones.repeats import Extra, Repeat, RepeatLike
 from rbsam.errors import UserError
 from rbsam.locations import ROOT
 from rbsam.store import Store, digest
-
-if TYPE_CHECKING:
-    from rbsam.backbones.model import Model
+lazy from rbsam.backbones.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +60,8 @@ class Backbone(ABC):
     supports_lora: ClassVar[bool] = False
 
     @abstractmethod
-    def build(self, path: Path) -> "Model":
-        """Return the model with the weights in the file `path`. Import torch in here."""
+    def build(self, path: Path) -> Model:
+        """Return the model with the weights in the file `path`. Only this should load torch."""
 
     @property
     def candidates(self) -> tuple[int, ...]:
@@ -164,9 +164,6 @@ def as_backbone(
         backbone: A name such as "vit_b", or a Backbone.
         weights: A file to use in place of the backbone's own weights.
     """
-    from hydra.utils import instantiate
-    from omegaconf import OmegaConf
-
     if isinstance(backbone, Backbone):
         found = backbone
     elif backbone in backbone_names():

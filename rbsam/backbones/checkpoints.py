@@ -5,6 +5,9 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+lazy import huggingface_hub
+lazy from huggingface_hub import constants
+
 from rbsam.backbones.backbone import Backbone
 from rbsam.data.files import user_path
 from rbsam.errors import UserError
@@ -90,23 +93,19 @@ def download_weights(repo: str, revision: str | None) -> Path:
         revision: A commit, or None for the newest.
     """
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import constants
-
     # The client is slow to import, and the cache's layout says where a commit's file lies.
     folder = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
     if revision and (folder / revision / WEIGHTS_FILE).is_file():
         return folder / revision / WEIGHTS_FILE
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
     constants.HF_HUB_DISABLE_TELEMETRY = True  # the client may have read its environment already
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
     constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, LONGEST_TIMEOUT)
     try:
-        cached = try_to_load_from_cache(repo, WEIGHTS_FILE, revision=revision)
+        cached = huggingface_hub.try_to_load_from_cache(repo, WEIGHTS_FILE, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
         log.info("Downloading %s from Hugging Face.", repo)
-        return Path(hf_hub_download(repo, WEIGHTS_FILE, revision=revision))
+        return Path(huggingface_hub.hf_hub_download(repo, WEIGHTS_FILE, revision=revision))
     except Exception as error:  # whatever its HTTP client raises, the remedy is the same
         raise UserError(
             f"Cannot download {repo} at revision {revision or 'main'} from Hugging Face "

@@ -3,6 +3,8 @@
 from rbsam.backbones.adapter import Adapter
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.backbones.model import Model
+lazy from rbsam.backbones.int8 import quantise
+lazy from rbsam.backbones.lora import merge_adapter
 
 
 def load_model(
@@ -17,12 +19,8 @@ def load_model(
     """
     model = checkpoint.backbone.build(checkpoint.path)
     if adapter:
-        from rbsam.backbones.lora import merge_adapter  # segment-anything is slow to import
-
         merge_adapter(model, adapter)
     model.eval().requires_grad_(False)
     if precision == "int8":
-        from rbsam.backbones.int8 import quantise  # it loads the simulator, and so scipy
-
         quantise(model)
     return model

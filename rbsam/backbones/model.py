@@ -33,7 +33,7 @@ class PromptBatch:
     labels: Tensor | None = None
     logits: Tensor | None = None
 
-    def scaled(self, x_scale: float, y_scale: float, device: torch.device) -> "PromptBatch":
+    def scaled(self, x_scale: float, y_scale: float, device: torch.device) -> PromptBatch:
         """Return the same prompts for the image after resizing, on `device`."""
 
         def moved(values: Tensor | None, scale: list[float] | None = None) -> Tensor | None:
@@ -61,17 +61,17 @@ class Decoded(NamedTuple):
     logits: Tensor
     quality: Tensor
 
-    def alternatives(self) -> "Decoded":
+    def alternatives(self) -> Decoded:
         """Keep the three masks that SAM calls its multimask output."""
         return Decoded(self.logits[:, 1:], self.quality[:, 1:])
 
-    def by_rule(self) -> "Decoded":
+    def by_rule(self) -> Decoded:
         """Keep the mask of each of `tables.RULES`: the first alternative, and the best scored."""
         alternatives = self.alternatives()
         best = alternatives.quality.argmax(dim=1)
         return alternatives.pick(torch.stack([torch.zeros_like(best), best], dim=1))
 
-    def pick(self, index: Tensor) -> "Decoded":
+    def pick(self, index: Tensor) -> Decoded:
         """Keep, for each prompt, the masks whose places its row of `index` (N, K) gives."""
         logits = self.logits.take_along_dim(index[..., None, None], dim=1)
         return Decoded(logits, self.quality.gather(1, index))

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
+lazy import torch
+lazy import torch.nn.functional as F
 
 from rbsam.backbones.backbone import Backbone, Shape
 from rbsam.errors import UserError
 from rbsam.store import Store
-
-if TYPE_CHECKING:
-    from rbsam.backbones.model import Model
+lazy from rbsam.backbones.model import Model
+lazy from rbsam.backbones.sam2_model import load_sam2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,10 +54,8 @@ class Sam2(Backbone):
         """Every block but the `stage_starts`, whose output would not fit their input."""
         return tuple(block for block in range(self.depth) if block not in self.stage_starts)
 
-    def build(self, path: Path) -> "Model":
+    def build(self, path: Path) -> Model:
         """Return the model with the weights in a .safetensors file."""
-        from rbsam.backbones.sam2_model import load_sam2
-
         return load_sam2(self, path)
 
     def resized_shape(self, shape: Shape, size: int) -> Shape:
@@ -66,9 +64,6 @@ class Sam2(Backbone):
 
     def resize(self, image: np.ndarray, size: int) -> np.ndarray:
         """Stretch a uint8 image, (H, W) or (H, W, 3), with the rounding of SAM 2's processor."""
-        import torch
-        import torch.nn.functional as F
-
         channels_first = torch.from_numpy(np.atleast_3d(image).copy()).permute(2, 0, 1)
         [resized] = F.interpolate(channels_first[None], size, mode="bilinear", antialias=True)
         return resized.permute(1, 2, 0).numpy().reshape(size, size, *image.shape[2:])

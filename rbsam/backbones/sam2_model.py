@@ -1,7 +1,6 @@
 """SAM 2's model for single pictures (Ravi et al., 2024), and how it is read from its file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from safetensors.torch import load_file
@@ -16,9 +15,7 @@ from rbsam.backbones.sam2_decoder import MaskDecoder
 from rbsam.backbones.sam2_prompts import PromptEncoder
 from rbsam.backbones.tensors import fill, renamed
 from rbsam.errors import UserError
-
-if TYPE_CHECKING:
-    from rbsam.backbones.sam2 import Sam2
+lazy from rbsam.backbones.sam2 import Sam2
 
 # A mask is stable if moving its threshold by the shift, up and down, keeps this share of its area.
 STABILITY_SHIFT, STABLE_SHARE = 0.05, 0.98
@@ -53,7 +50,7 @@ RENAMES = [
 class Sam2ImageModel(Model):
     """The model of the sizes that `backbone` gives. `load_sam2` gives its parameters values."""
 
-    def __init__(self, backbone: "Sam2") -> None:
+    def __init__(self, backbone: Sam2) -> None:
         with torch.device("meta"):  # no time is spent on a random initialisation
             image_encoder = HieraEncoder(backbone)
             prompt_encoder = PromptEncoder(backbone.decoder_width)
@@ -82,7 +79,7 @@ class Sam2ImageModel(Model):
         return resize_logits(logits, shape)
 
 
-def load_sam2(backbone: "Sam2", path: Path) -> Sam2ImageModel:
+def load_sam2(backbone: Sam2, path: Path) -> Sam2ImageModel:
     """Return the model with the tensors of a safetensors file, less those for video."""
     model = Sam2ImageModel(backbone)
     try:

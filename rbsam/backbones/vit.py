@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rbsam.backbones.backbone import Backbone
 from rbsam.errors import UserError
 from rbsam.store import Store
-
-if TYPE_CHECKING:
-    from rbsam.backbones.model import Model
+lazy from rbsam.backbones.model import Model
+lazy from rbsam.backbones.vit_model import VitModel
+lazy from rbsam.backbones.weights import describe, load_sam, read_weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +23,8 @@ class SamVit(Backbone):
 
     supports_lora = True
 
-    def build(self, path: Path) -> "Model":
+    def build(self, path: Path) -> Model:
         """Return the model with the weights in a .safetensors or .pth file."""
-        from rbsam.backbones.vit_model import VitModel
-        from rbsam.backbones.weights import load_sam
-
         return VitModel(self, load_sam(path))
 
     def identify(self, store: Store, path: Path) -> str:
@@ -37,8 +33,6 @@ class SamVit(Backbone):
             return super().identify(store, path)
 
         def describe_file() -> tuple[str, int, int]:
-            from rbsam.backbones.weights import describe, read_weights
-
             return describe(read_weights(path))
 
         digest, depth, width = store.remember(path, "weights", describe_file)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rbsam.data.images import write_png
 from rbsam.data.samples import Sample
+lazy from rbsam.data.simulate import simulate_tile
 
 VERSION = 1  # raised whenever the simulator's pictures change
 
@@ -25,8 +26,6 @@ def demo_samples(
         name = f"{group}_{tile}.png"
         image, mask = folder / "images" / name, folder / "masks" / name
         if not (image.exists() and mask.exists()):
-            from rbsam.data.simulate import simulate_tile  # scipy is slow to import
-
             grey, wreck = simulate_tile(seed, site, line, tile, tile_size, (line + tile) % 3 != 2)
             write_png(image, grey)
             write_png(mask, wreck.astype(np.uint8) * 255)

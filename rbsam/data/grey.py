@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+lazy from scipy import ndimage
 
 from rbsam.errors import UserError
 
@@ -167,8 +168,6 @@ def _blank_margin(data: np.ndarray) -> np.ndarray:
     for blank in (0, 255) if data.dtype == np.uint8 else (0,):
         for corner in corners:
             if (data[corner] == blank).all() and not margin[corner].any():
-                from scipy import ndimage  # slow to import, and most pictures have no margin
-
                 # Opening cuts the links to single specks of black or white among the echoes.
                 solid = ndimage.maximum_filter(ndimage.minimum_filter(data == blank, 3), 3)
                 pieces, _ = ndimage.label(solid)

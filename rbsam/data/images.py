@@ -10,6 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 from PIL import Image, ImageFile
+lazy import rasterio
+lazy from rasterio.enums import Resampling
 
 from rbsam.data.grey import Reading, check_band, echo_values, to_grey
 from rbsam.data.orientation import exif_orientation, tiff_orientation
@@ -98,8 +100,6 @@ class Picture(AbstractContextManager):
     def dataset(self) -> Any:
         """The file as an open rasterio data set, whose pixels are as they are stored."""
         if self._dataset is None:
-            import rasterio  # slow to import, and most pictures need only Pillow
-
             file = self.path if self._content is None else io.BytesIO(self._content)
             unplaced = rasterio.errors.NotGeoreferencedWarning
             with warnings.catch_warnings(action="ignore", category=unplaced):
@@ -199,9 +199,6 @@ def _read_dataset(
     dataset: Any, roles: list[str], band: int | None, window: Window, shape: Shape
 ) -> np.ma.MaskedArray:
     """`echo_values` of a window of a rasterio data set, thinned to `shape`."""
-    import rasterio
-    from rasterio.enums import Resampling
-
     if band is None and {"red", "green", "blue"} <= set(roles):
         bands = [roles.index(colour) + 1 for colour in ("red", "green", "blue")]
     else:  # further bands that are not colours hold such things as angles and weights

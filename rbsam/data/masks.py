@@ -5,6 +5,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
+lazy from scipy import ndimage
 
 from rbsam.data.images import Picture, check_size, is_min_white, naming, read_palette
 from rbsam.errors import UserError
@@ -161,8 +162,6 @@ def _sharpen(luminance: np.ndarray, strength: np.ndarray) -> np.ndarray:
     JPEG keeps luminance at full resolution, so that places the edges. `strength`, the strongest
     channel, finds the areas of dark colours, and tells them from the ripples around bright ones.
     """
-    from scipy import ndimage  # slow to import, and most masks are sharp
-
     is_bright = luminance > luminance.max() // 2
     is_area = ndimage.minimum_filter(strength, 3) > strength.max() // 4
     is_near_area = ndimage.maximum_filter(is_area, 5)

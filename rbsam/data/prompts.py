@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
 
 import numpy as np
+lazy from scipy import ndimage
 
 from rbsam.data import rle
 
@@ -152,8 +153,6 @@ class PointPrompt(PromptRule):
     """One click, on the target's pixel that lies furthest from its edge."""
 
     def make(self, target: Target, shape: Shape, rng: np.random.Generator) -> Prompt:
-        from scipy import ndimage  # slow to import, and most runs need none
-
         left, top, right, bottom = map(int, target.box)
         crop = rle.decode(target.mask, shape)[top : bottom + 1, left : right + 1]
         depth = ndimage.distance_transform_edt(np.pad(crop, 1))[1:-1, 1:-1]

@@ -45,7 +45,7 @@ class Seabed:
     rockiness: float
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Seabed":
+    def draw(cls, rng: np.random.Generator) -> Seabed:
         """A random kind of bottom; about a third have no ripples."""
         return cls(
             patch_contrast=rng.uniform(0.05, 0.35),
@@ -112,7 +112,7 @@ class Wreck:
     debris: np.ndarray  # (n, 4): east, north, direction and half length of each plank
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Wreck":
+    def draw(cls, rng: np.random.Generator) -> Wreck:
         """A random wreck; two in five are broken in two."""
         length = rng.uniform(0.24, 0.52)
         pieces = [Piece(-1, 1, 0, 0)]

@@ -28,7 +28,7 @@ class Line:
     noise_floor: float
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, reach: float) -> "Line":
+    def draw(cls, rng: np.random.Generator, reach: float) -> Line:
         """Draw a random pass whose tile holds everything within `reach` of the wreck's centre."""
         altitude = rng.uniform(0.18, 0.3)
         first_range = altitude - rng.uniform(-0.12, 0.17)

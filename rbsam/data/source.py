@@ -32,7 +32,7 @@ class Window(NamedTuple):
         """Its rows and columns, for indexing."""
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
 
-    def overlap(self, other: "Window") -> "Window | None":
+    def overlap(self, other: Window) -> Window | None:
         """The pixels that both windows hold, or None if there are none."""
         top, left = max(self.top, other.top), max(self.left, other.left)
         bottom = min(self.top + self.height, other.top + other.height)
@@ -41,7 +41,7 @@ class Window(NamedTuple):
             return None
         return Window(top, left, bottom - top, right - left)
 
-    def relative_to(self, other: "Window") -> "Window":
+    def relative_to(self, other: Window) -> Window:
         """This window, counted from the top left corner of `other`."""
         return self._replace(top=self.top - other.top, left=self.left - other.left)
 
@@ -67,8 +67,8 @@ class InputFile(NamedTuple):
     `source`. The pixel x, y of the file is the pixel x + window.left, y + window.top of `source`.
     """
 
-    file: "Source"  # the file alone: its path, shape, placement and notes
-    source: "Source"  # the file together with any tiles that adjoin it: outline boxes on this
+    file: Source  # the file alone: its path, shape, placement and notes
+    source: Source  # the file together with any tiles that adjoin it: outline boxes on this
     window: Window  # the file's rectangle in the pixels of `source`
 
 

@@ -13,7 +13,7 @@ class Finds(NamedTuple):
     boxes: np.ndarray  # (N, 4)
     scores: np.ndarray  # (N,) from 0 to 1
 
-    def take(self, chosen: np.ndarray | list[int]) -> "Finds":
+    def take(self, chosen: np.ndarray | list[int]) -> Finds:
         """The finds at these indices, or where this mask is true."""
         return Finds(self.boxes[chosen], self.scores[chosen])
 

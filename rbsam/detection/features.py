@@ -40,7 +40,7 @@ class Features:
     blocks: tuple[int, ...]
 
     @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> "Features":
+    def from_settings(cls, settings: Mapping[str, Any]) -> Features:
         """The features that a config or a head's file describes."""
         return cls(**{**settings, "blocks": tuple(settings["blocks"])})
 

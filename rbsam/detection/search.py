@@ -9,7 +9,6 @@ seems to be a wreck is then checked upside down, from close by and from further 
 import math
 from collections.abc import Sequence
 from statistics import geometric_mean
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,9 +17,7 @@ from rbsam.data.source import Shape, Source, Window
 from rbsam.detection import LOWEST_SCORE
 from rbsam.detection.boxes import Finds, iou, join, overlap
 from rbsam.detection.windows import MAX_ASPECT, SIDE, into_window, window_around
-
-if TYPE_CHECKING:
-    from rbsam.detection.detector import Detector
+lazy from rbsam.detection.detector import Detector
 
 SEARCH_VERSION = 4  # raise it with any change to the results, so that stored finds are not reused
 SPAN = 9  # a window's side, in lengths of the smallest wreck that is found in it
@@ -70,7 +67,7 @@ def _spans(length: int, side: float) -> list[tuple[int, int]]:
 
 
 def search(
-    detector: "Detector", source: Source, windows: Sequence[Window], stretch: float = 1.0
+    detector: Detector, source: Source, windows: Sequence[Window], stretch: float = 1.0
 ) -> Finds:
     """The wrecks in some windows of an input. `merge` the results for all of its windows."""
     candidates = join(detector.look(source, windows))
@@ -94,7 +91,7 @@ def search(
 
 
 def _look_again(
-    detector: "Detector", source: Source, rough: np.ndarray, stretch: float
+    detector: Detector, source: Source, rough: np.ndarray, stretch: float
 ) -> tuple[Finds, np.ndarray]:
     """Look closely at a rough (4,) box, which may hold only a part of a wreck, or several wrecks.
 
@@ -121,7 +118,7 @@ def _look_again(
 
 
 def _check(
-    detector: "Detector", source: Source, box: np.ndarray, stretch: float
+    detector: Detector, source: Source, box: np.ndarray, stretch: float
 ) -> tuple[np.ndarray, list[float]]:
     """Look at a (4,) box upside down, close and wide. Return a better box, and both scores."""
     windows = [window_around(box, zoom, source.shape, stretch) for zoom in (ZOOM, WIDE_ZOOM)]

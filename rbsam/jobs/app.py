@@ -22,6 +22,7 @@ from rbsam.jobs.parts import as_path, named_repeats
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.settings import leaves
 from rbsam.parts import build
+lazy from rbsam.detection.detector import load_detector
 
 
 def run(run: Run) -> Result:
@@ -106,6 +107,5 @@ def _predictor_loader(cfg: DictConfig) -> partial:
 
 
 def _load_detector(head: str | None, **settings: Any) -> Any:
-    from rbsam.detection.detector import load_detector  # torch loads in the search's own process
-
+    """`load_detector`, which the server can name without importing torch."""
     return load_detector(head, **settings)

@@ -12,6 +12,8 @@ from rbsam.survey.input_files import input_options
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.labelled import Parts, read_parts
 from rbsam.survey.scan import Scan
+lazy from rbsam.detection.detector import load_detector
+lazy from rbsam.survey.scan_module import fill_store
 
 
 def reading_options(cfg: DictConfig) -> InputOptions:
@@ -32,16 +34,12 @@ def run_scan(run: Run, scan: Scan, open_scan: Callable[[], Scan]) -> str:
 
     Further processes each call `open_scan`, which must pickle, for a scan like this one.
     """
-    from rbsam.detection.detector import load_detector  # torch loads once the inputs have passed
-
     cfg = run.cfg
     load = partial(
         load_detector, cfg.detector, weights=cfg.features.weights, precision=cfg.precision
     )
     detector = load(device=cfg.trainer.accelerator)
     if cfg.trainer.devices != 1 and scan.section_count > 1:
-        from rbsam.survey.scan_module import fill_store
-
         fill_store(open_scan, load, scan.section_count, trainer_settings(run))
     scan.run(detector)
     return detector.identity

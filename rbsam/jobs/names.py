@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+from annotationlib import Format
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -74,7 +75,8 @@ def _check_arguments(name: str, node: dict[str, Any]) -> None:
             f"{name}._target_: cannot import {node['_target_']} ({error.__cause__ or error}). "
             "Your own module must lie in the --config-dir folder or in this one, or be installed."
         ) from error
-    parameters = inspect.signature(target).parameters.values()
+    # Evaluating the annotations would carry out lazy imports, or fail on names for type checkers.
+    parameters = inspect.signature(target, annotation_format=Format.STRING).parameters.values()
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         _check_keys(name, node, [parameter.name for parameter in parameters])
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from omegaconf import DictConfig
 
@@ -31,9 +31,8 @@ from rbsam.survey.reference import reference_samples
 from rbsam.survey.results import ResultFolder, is_done, read_record
 from rbsam.survey.survey import Survey
 from rbsam.survey.targets import Target
-
-if TYPE_CHECKING:
-    from rbsam.outline.predictor import Predictor
+lazy from rbsam.jobs.select import choose_repeat
+lazy from rbsam.outline.predictor import Predictor
 
 # The columns of the printed table, of which the empty ones are left out.
 SHOWN = (
@@ -132,8 +131,6 @@ def _place_boxes(survey: Survey, cfg: DictConfig) -> Plan:
 
 def _select(run: Run, context: MeasuringContext, survey: Survey, plan: Plan) -> Repeat:
     """GTEE on the inputs that can be read, with or without boxes."""
-    from rbsam.jobs.select import choose_repeat  # it loads matplotlib, which is slow to import
-
     samples = []
     for name, path in survey.files.paths.items():
         try:
@@ -153,10 +150,8 @@ def _select(run: Run, context: MeasuringContext, survey: Survey, plan: Plan) -> 
 
 def _load_predictor(
     run: Run, context: MeasuringContext, repeat: Repeat, results: ResultFolder
-) -> "Predictor":
+) -> Predictor:
     """The model, which is noted in the results. A resumed run must have the one that it had."""
-    from rbsam.outline.predictor import Predictor  # torch loads once the inputs have passed
-
     cfg = run.cfg
     adapter_path = as_path(cfg.adapter)
     adapter = open_adapter(adapter_path, context.checkpoint) if adapter_path else None

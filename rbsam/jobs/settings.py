@@ -21,7 +21,7 @@ class Allowed(NamedTuple):
     allows: Callable[[Any], bool]
     in_words: str
 
-    def or_else(self, other: str | None) -> "Allowed":
+    def or_else(self, other: str | None) -> Allowed:
         """This rule, or the one value `other`."""
         return Allowed(
             lambda v: v == other or self.allows(v), f"{self.in_words}, or {other or 'null'}"

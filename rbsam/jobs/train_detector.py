@@ -13,6 +13,11 @@ from rbsam.store import digest
 from rbsam.survey.digests import file_digest
 from rbsam.survey.input_files import all_files
 from rbsam.survey.labelled import training_parts
+lazy from rbsam.backbones.devices import choose_device
+lazy from rbsam.detection.detector import HEAD_FILE, find_head
+lazy from rbsam.detection.features import Features
+lazy from rbsam.detection.head import read_head, write_head
+lazy from rbsam.training.detector_fit import fit_head
 
 RECIPE = ("windows", "epochs", "lr", "weight_decay", "batch_size", "seed")
 
@@ -22,12 +27,6 @@ def run(run: Run) -> Result:
     cfg, settings = run.cfg, run.settings()
     train, val = training_parts(labelled_parts(cfg), cfg.seed)
     run.say(f"Training on {_describe(train)}; validating on {_describe(val)}.")
-
-    from rbsam.backbones.devices import choose_device  # torch loads once the data have passed
-    from rbsam.detection.detector import HEAD_FILE, find_head
-    from rbsam.detection.features import Features
-    from rbsam.detection.head import read_head, write_head
-    from rbsam.training.detector_fit import fit_head
 
     start = find_head(cfg.start, "start") if cfg.start else None
     chosen = {key: value for key, value in settings["features"].items() if key != "weights"}

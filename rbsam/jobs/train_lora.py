@@ -22,6 +22,7 @@ from rbsam.jobs.settings import leaves
 from rbsam.measure.adapters import held_out, keep_adapter
 from rbsam.measure.labelled import read_labelled
 from rbsam.parts import build
+lazy from rbsam.training.fit import fit
 
 RECIPE = (
     *("image_size", "epochs", "warmup_epochs", "lr", "weight_decay"),
@@ -77,8 +78,6 @@ def run(run: Run) -> Result:
             "inflated: name the groups with data.pattern or data.table."
         )
     run.say(f"Training on {len(train)} images, validating on {len(val)}; {len(test)} are held out.")
-
-    from rbsam.training.fit import fit  # torch loads once the data have passed
 
     size = provenance.image_size
     module = build(cfg.model, checkpoint=checkpoint, image_size=size, repeat=provenance.repeat)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+lazy from scipy import ndimage
 
 from rbsam.data.prompts import tight_box
 
@@ -15,8 +16,6 @@ def boundary_counts(masks: Sequence[np.ndarray], truth: np.ndarray) -> list[list
 
     A boundary is the pixels of a mask that lie within WIDTH of its outside, or of the image's edge.
     """
-    from scipy import ndimage  # slow to import, and stored counts need none
-
     width = max(1, round(WIDTH * math.hypot(*truth.shape)))
     left, top, right, bottom = map(int, tight_box(np.logical_or.reduce([truth, *masks])))
 

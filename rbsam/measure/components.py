@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,8 @@ from rbsam.measure.measurement import Measurement, MeasuringContext
 from rbsam.measure.tasks import ComponentsTask, components_row
 from rbsam.store import digest
 from rbsam.tables import Components
-
-if TYPE_CHECKING:
-    from rbsam.measure.frozen import FrozenModule
+lazy from rbsam.measure.components_module import ComponentsModule
+lazy from rbsam.measure.frozen import FrozenModule
 
 VERSION = 1  # raised whenever a change to the code would change a stored value
 
@@ -79,9 +77,7 @@ class MeasureComponents(Measurement[Components, ComponentsTask]):
         )
         return table, list(tasks.values())
 
-    def module(self, precision: str) -> "FrozenModule":
-        from rbsam.measure.components_module import ComponentsModule
-
+    def module(self, precision: str) -> FrozenModule:
         context = self.context
         # Parts in one process share a module, whose weights stay loaded from one to the next.
         if self.may_spread or precision not in self._modules:

@@ -1,7 +1,6 @@
 """The counts table: each model's pixel errors on labelled images."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,9 +17,8 @@ from rbsam.outline.locator_constants import locator_digest
 from rbsam.outline.views import Views, tightens
 from rbsam.store import digest
 from rbsam.tables import RULES, Counts
-
-if TYPE_CHECKING:
-    from rbsam.measure.frozen import FrozenModule
+lazy from rbsam.measure.counts_module import CountsModule, FusedModule
+lazy from rbsam.measure.frozen import FrozenModule
 
 VERSION = 1  # raised whenever a change to the code would change a stored value
 
@@ -114,9 +112,7 @@ class MeasureCounts(Measurement[Counts, CountsTask]):
                     self.context.store.write(entry, new_rows)
         return counts
 
-    def module(self, precision: str) -> "FrozenModule":
-        from rbsam.measure.counts_module import CountsModule
-
+    def module(self, precision: str) -> FrozenModule:
         store, checkpoint = self.context.store, self.context.checkpoint
         return CountsModule(store, checkpoint, self.image_size, precision, self.adapter)
 
@@ -184,9 +180,7 @@ class MeasureFused(MeasureCounts):
         has_locator = self.tighten or has_points
         self._locator_key = (self.tighten, locator_digest(), CLICKS) if has_locator else ()
 
-    def module(self, precision: str) -> "FrozenModule":
-        from rbsam.measure.counts_module import FusedModule
-
+    def module(self, precision: str) -> FrozenModule:
         store, checkpoint = self.context.store, self.context.checkpoint
         return FusedModule(store, checkpoint, precision, self.views, self.tighten)
 

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.errors import TrialFinished, UserError
 from rbsam.measure.tasks import Task
 from rbsam.store import Store
-
-if TYPE_CHECKING:
-    from rbsam.measure.frozen import FrozenModule
+lazy from rbsam.backbones.devices import choose_device, choose_precision
+lazy from rbsam.measure.claims import wait_for_other_jobs
+lazy from rbsam.measure.frozen import FrozenModule, predict
 
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 # The stored rows that may stand in for each open choice of precision, in order of preference.
@@ -78,7 +78,7 @@ class Measurement(ABC, Generic[Table, Task]):
         """Return the table as far as it is stored, and the tasks that would complete it."""
 
     @abstractmethod
-    def module(self, precision: str) -> "FrozenModule":
+    def module(self, precision: str) -> FrozenModule:
         """Return the LightningModule that carries out the tasks."""
 
     def stored(self, precision: str | None = None) -> Table | None:
@@ -105,9 +105,6 @@ class Measurement(ABC, Generic[Table, Task]):
             return table
         if not self.context.may_measure:
             raise NotStored
-        from rbsam.backbones.devices import choose_device, choose_precision
-        from rbsam.measure.claims import wait_for_other_jobs
-
         device = choose_device(self.context.accelerator)
         precision = choose_precision(precision or self.context.precision, device)
         _, tasks = self.read(precision)
@@ -126,8 +123,6 @@ class Measurement(ABC, Generic[Table, Task]):
         self, precision: str, tasks: Sequence[Task], shares_work: bool
     ) -> tuple[Table, list[Task]]:
         """Carry out `tasks`, and then read the table again."""
-        from rbsam.measure.frozen import predict
-
         if tasks:  # another job may have finished them while torch was imported
             module = self.module(precision)
             module.shares_work = shares_work

@@ -1,7 +1,7 @@
 """A model with its repeat, its input size and its views: all that outlines a box."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -19,9 +19,7 @@ from rbsam.data.prompts import Prompt
 from rbsam.outline.encoding import Encoding, SinglePass
 from rbsam.outline.fusion import FusedViews
 from rbsam.outline.views import Views
-
-if TYPE_CHECKING:
-    from rbsam.outline.locator import Locator
+lazy from rbsam.outline.locator import Locator
 
 
 class Predictor:
@@ -91,10 +89,8 @@ class Predictor:
         return self.model.device
 
     @cached_property
-    def locator(self) -> "Locator":
+    def locator(self) -> Locator:
         """What tightens boxes and finds the target at a point. It is loaded at its first use."""
-        from rbsam.outline.locator import Locator
-
         return Locator(self.device, self.precision)
 
     @torch.inference_mode()

@@ -39,7 +39,7 @@ class Spans(NamedTuple):
     is_thin: np.ndarray  # (K,) whether it stands out from its neighbours, as a mast's does
     darkness: np.ndarray  # (K,) the evidence for it, in pixels of full darkness
 
-    def only(self, is_kept: np.ndarray) -> "Spans":
+    def only(self, is_kept: np.ndarray) -> Spans:
         """The spans for which the (K,) `is_kept` holds."""
         return Spans(*(part[is_kept] for part in self))
 

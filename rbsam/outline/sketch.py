@@ -4,7 +4,6 @@ Boxes and points are in the input's pixel edges: the first pixel's centre is (0.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,11 +14,9 @@ from rbsam.outline import window as windows
 from rbsam.outline.fusion_constants import CONSTANTS as FUSION
 from rbsam.outline.locator_constants import CONSTANTS
 from rbsam.outline.window import EDGES_TO_INDICES, Outline, box_around, grown, within
-
-if TYPE_CHECKING:
-    from rbsam.outline.encoding import Encoding
-    from rbsam.outline.locator import Located
-    from rbsam.outline.predictor import Predictor
+lazy from rbsam.outline.encoding import Encoding
+lazy from rbsam.outline.locator import Located
+lazy from rbsam.outline.predictor import Predictor
 
 
 class Sketch:
@@ -45,7 +42,7 @@ class Sketch:
     def __init__(
         self,
         source: Source,
-        predictor: "Predictor",
+        predictor: Predictor,
         place: np.ndarray,
         margin: float | None = None,
     ) -> None:
@@ -110,7 +107,7 @@ class Sketch:
 
 
 def outline_prompt(
-    grey: np.ndarray, prompt: Prompt, predictor: "Predictor"
+    grey: np.ndarray, prompt: Prompt, predictor: Predictor
 ) -> tuple[np.ndarray, float]:
     """The mask and the score for a prompt in the pixel indices of an (H, W) uint8 picture."""
     if prompt.box is not None and not predictor.tighten:

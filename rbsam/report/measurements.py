@@ -26,6 +26,7 @@ from rbsam.measure.measurement import Measurement, MeasuringContext
 from rbsam.measure.selection import Choice, SelectionMethod
 from rbsam.outline.views import Views
 from rbsam.report.comparator import ComparatorScoring, choose_comparator
+lazy from rbsam.measure.stopwatch import Stopwatch
 
 BUDGET = 3600  # the seconds that measuring may take unless it is forced
 
@@ -152,8 +153,6 @@ def measure_missing(
     lacks_timing = _lacks_timing(measurements, repeat, forced)
     if not (tables or lacks_reruns or lacks_timing):
         return
-    from rbsam.measure.stopwatch import Stopwatch
-
     stopwatch = Stopwatch(context)
     traversals = 2 * RERUN_IMAGES if lacks_reruns else 0
     if not choice and method.search.depth:  # at most, each model of the beam takes a traversal

@@ -60,7 +60,7 @@ class Motion:
     scatter: float  # metres by which a sound fix may miss
 
     @classmethod
-    def of(cls, fixes: Fixes, clock: np.ndarray) -> "Motion":
+    def of(cls, fixes: Fixes, clock: np.ndarray) -> Motion:
         """The motion along two or more distinct fixes in metres, given each ping's time."""
         interval = float(np.median(np.diff(clock)))
         inside = fixes.ping.clip(0, len(clock) - 1)

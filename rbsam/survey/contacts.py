@@ -125,7 +125,7 @@ class Contact:
 
     def described(
         self, name: str | None = None, columns: Mapping[str, Any] | None = None
-    ) -> "Contact":
+    ) -> Contact:
         """The contact with a person's words on each of its targets, and so in every output.
 
         Args:

@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # its parts are slow to import, and load at their first use
 import shapely
+lazy from scipy.sparse import coo_array, eye_array, hstack
+lazy from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+lazy from scipy.spatial import KDTree
 
 from rbsam.data.geodesy import on_globe, to_metres
 from rbsam.survey.flags import CUT
@@ -77,7 +79,7 @@ def _links_by_nearness(targets: Sequence[Target], lines: list[int]) -> list[Link
         return []
     centres = on_globe(np.array([target.position or (0, 0) for target in targets]))
     sizes = np.array([(target.length_m or 0, target.width_m or 0) for target in targets])
-    tree = scipy.spatial.KDTree(centres[mapped])
+    tree = KDTree(centres[mapped])
     nearby = tree.query_ball_point(centres[mapped], REACH + sizes[mapped, 0])
     pairs = set()
     for one, others in zip(mapped.tolist(), nearby):
@@ -136,7 +138,7 @@ def _pair_two_lines(pairs: np.ndarray, centres: np.ndarray, sizes: np.ndarray) -
 def _commonest(offsets: np.ndarray) -> np.ndarray:
     """The one among (P, 3) offsets that has most others close to it."""
     tried = offsets[:: math.ceil(len(offsets) / SHIFTS_TRIED)]
-    support = scipy.spatial.KDTree(offsets).query_ball_point(tried, SAME_SHIFT, return_length=True)
+    support = KDTree(offsets).query_ball_point(tried, SAME_SHIFT, return_length=True)
     return tried[support.argmax()]
 
 
@@ -146,8 +148,8 @@ def _cheapest_pairing(pairs: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray,
     _, columns = np.unique(pairs[:, 1], return_inverse=True)
     # The solver wants whole numbers above 0. Each row has a column of its own for staying unpaired.
     weights = 1 + np.round(100 * np.minimum(costs, UNPAIRED_COST - 1))
-    paired = scipy.sparse.coo_array((weights, (rows, columns)))
-    unpaired = scipy.sparse.eye_array(rows.max() + 1) * 100 * UNPAIRED_COST
-    choices = scipy.sparse.hstack([paired, unpaired], format="csr")
-    every_row, chosen = scipy.sparse.csgraph.min_weight_full_bipartite_matching(choices)
+    paired = coo_array((weights, (rows, columns)))
+    unpaired = eye_array(rows.max() + 1) * 100 * UNPAIRED_COST
+    choices = hstack([paired, unpaired], format="csr")
+    every_row, chosen = min_weight_full_bipartite_matching(choices)
     return chosen[rows] == columns, choices[every_row, chosen].sum() / 100

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -18,9 +18,8 @@ from rbsam.survey.plan import PlacedBox, Plan
 from rbsam.survey.results import ResultFolder
 from rbsam.survey.targets import Target, unmeasured_target
 from rbsam.threads import ahead
-
-if TYPE_CHECKING:
-    from rbsam.outline.predictor import Predictor
+lazy from rbsam.backbones.workers import model_workers, worker_count
+lazy from rbsam.outline.predictor import Predictor
 
 FAILURES_SHOWN = 10
 
@@ -56,7 +55,7 @@ class IncompleteError(UserError):
 def outline_boxes(
     plan: Plan,
     inputs: InputFiles,
-    predictor: "Predictor",
+    predictor: Predictor,
     margin: float | None = None,
     results: ResultFolder | None = None,
 ) -> tuple[list[Target], list[str]]:
@@ -67,8 +66,6 @@ def outline_boxes(
     Returns:
         The targets, without contacts or eastings, and a message for each failure.
     """
-    from rbsam.backbones.workers import model_workers, worker_count  # they import torch
-
     finished = dict(results.finished) if results else {}
     failures = list(plan.failures)
     boxes = [

@@ -1,14 +1,12 @@
 """Survey files as reference images for block selection."""
 
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
 from rbsam.data.samples import Dataset, Sample
 from rbsam.errors import UserError
 from rbsam.store import Store
-
-if TYPE_CHECKING:
-    from rbsam.survey.inputs import InputOptions
+lazy from rbsam.survey.inputs import InputOptions
+lazy from rbsam.survey.tiles import is_survey_file, reference_tiles
 
 
 def with_reference_tiles(store: Store, dataset: Dataset) -> Dataset:
@@ -22,7 +20,7 @@ def with_reference_tiles(store: Store, dataset: Dataset) -> Dataset:
 
 
 def reference_samples(
-    store: Store, sample: Sample, options: "InputOptions | None" = None
+    store: Store, sample: Sample, options: InputOptions | None = None
 ) -> list[Sample]:
     """Return a raw line, a waterfall or a mosaic as its tiles, and any other picture as it is.
 
@@ -32,15 +30,7 @@ def reference_samples(
     if path is None or sample.reader is not None:
         return [sample]
 
-    def is_survey_file() -> bool:
-        from rbsam.survey import tiles  # GDAL is slow to import, and stored runs need none
-
-        return tiles.is_survey_file(path)
-
-    if not store.remember(path, "is a survey file", is_survey_file):
+    if not store.remember(path, "is a survey file", lambda: is_survey_file(path)):
         return [replace(sample, reading=options.reading) if options else sample]
-    from rbsam.survey.inputs import InputOptions
-    from rbsam.survey.tiles import reference_tiles
-
     tiles = reference_tiles(path, options or InputOptions(**asdict(sample.reading)))
     return [replace(sample, name=sample.name + place, reader=read) for place, read in tiles]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -23,9 +23,7 @@ from rbsam.survey.input_files import ARRAY, InputFiles, all_files
 from rbsam.survey.inputs import InputOptions
 from rbsam.survey.placing import PlacedBox
 from rbsam.survey.plan import Plan
-
-if TYPE_CHECKING:
-    from rbsam.detection.detector import Detector
+lazy from rbsam.detection.detector import Detector
 
 MIN_METRES, MAX_METRES = 5.0, 400.0  # the lengths of the wrecks that are looked for
 FEWEST_PIXELS = 12  # a shorter wreck shows no shape
@@ -85,7 +83,7 @@ class Scan:
         """How many steps the whole scan has."""
         return sum(map(len, self.sections.values()))
 
-    def steps(self, detector: "Detector", share: slice = slice(None)) -> Iterator[Progress]:
+    def steps(self, detector: Detector, share: slice = slice(None)) -> Iterator[Progress]:
         """Search, and yield after each section, which takes some seconds on a CPU.
 
         To stop, stop iterating: a later call goes on from there. An input that cannot be read is
@@ -111,7 +109,7 @@ class Scan:
                     done += len(section.windows)
                     yield Progress(source.path, done, total)
 
-    def run(self, detector: "Detector") -> None:
+    def run(self, detector: Detector) -> None:
         """Take all `steps`, with a progress bar."""
         with tqdm(desc="Searching", unit="window", disable=None, leave=False) as bar:
             for progress in self.steps(detector):
@@ -122,7 +120,7 @@ class Scan:
         """What has been found so far on one input, at any score."""
         return merge([found for _, found in sorted(self._found[source].items())])
 
-    def _search(self, section: Section, detector: "Detector", entry: str) -> None:
+    def _search(self, section: Section, detector: Detector, entry: str) -> None:
         source = section.source
         try:
             found = search(detector, source, section.windows, section.stretch)
@@ -133,7 +131,7 @@ class Scan:
         if self.store:
             self.store.write(entry, {str(section.number): [part.tolist() for part in found]})
 
-    def _entry(self, source: Source, detector: "Detector") -> str:
+    def _entry(self, source: Source, detector: Detector) -> str:
         """The name in the store for all that an input's finds depend on."""
         paths = [tile.file.path for tile in all_files(source)]
         states = [file_state(path, sidecars(path)) for path in paths]

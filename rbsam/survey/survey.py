@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import shapely
@@ -35,9 +35,7 @@ from rbsam.survey.results import ResultFolder, merged
 from rbsam.survey.saving import open_for_plan, write_all
 from rbsam.survey.scan import SurveyScan
 from rbsam.survey.targets import Target, unmeasured_target
-
-if TYPE_CHECKING:
-    from rbsam.outline.predictor import Predictor
+lazy from rbsam.outline.predictor import Predictor
 
 PathLike = str | os.PathLike[str]
 Boxes = PathLike | ArrayLike | Sequence[Annotation]
@@ -133,7 +131,7 @@ class Survey(AbstractContextManager):
     def draft(
         self,
         place: ArrayLike | None,
-        predictor: "Predictor",
+        predictor: Predictor,
         image: str | None = None,
         *,
         include: ArrayLike | None = None,
@@ -181,7 +179,7 @@ class Survey(AbstractContextManager):
     def outline(
         self,
         boxes: Plan | Boxes,
-        predictor: "Predictor",
+        predictor: Predictor,
         *,
         margin: float | None = None,
         results: ResultFolder | None = None,

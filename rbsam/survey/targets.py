@@ -134,7 +134,7 @@ class Target:
         to_input = Affine.translation(left, top)
         return features.geometry_mask([self.in_pixels], (height, width), to_input, invert=True)
 
-    def shifted(self, x: int, y: int) -> "Target":
+    def shifted(self, x: int, y: int) -> Target:
         """The same target with `x` and `y` added to all its pixel positions."""
         return replace(
             self,

@@ -4,12 +4,11 @@ import csv
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from lightning.pytorch.loggers import CSVLogger, Logger
 
 from rbsam.data.prompts import Example
-
-if TYPE_CHECKING:
-    from lightning.pytorch.loggers import Logger
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Tracker:
     def start(self, info: RunInfo) -> None:
         """Begin the run."""
 
-    def lightning_loggers(self) -> list["Logger"]:
+    def lightning_loggers(self) -> list[Logger]:
         """Return the loggers through which a Trainer writes to the same run."""
         return []
 
@@ -52,13 +51,13 @@ class Tracker:
 class LightningTracker(Tracker):
     """Any Lightning logger, such as CSV or TensorBoard. It gets the settings and the numbers."""
 
-    def __init__(self, logger: "Logger") -> None:
+    def __init__(self, logger: Logger) -> None:
         self.logger = logger
 
     def start(self, info: RunInfo) -> None:
         self.logger.log_hyperparams(info.settings)
 
-    def lightning_loggers(self) -> list["Logger"]:
+    def lightning_loggers(self) -> list[Logger]:
         return [self.logger]
 
     def scalars(self, values: Mapping[str, float]) -> None:
@@ -71,8 +70,6 @@ class LightningTracker(Tracker):
 
     def _take_over_columns(self) -> None:
         """After DDP, a CSVLogger would fail on the columns that its copy in a worker has added."""
-        from lightning.pytorch.loggers import CSVLogger
-
         if isinstance(self.logger, CSVLogger):
             writer = self.logger.experiment
             path = Path(writer.metrics_file_path)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,14 +14,14 @@ from rbsam.data.prompts import Example
 from rbsam.errors import UserError
 from rbsam.tracking.tracker import RunInfo, Tracker
 
-if TYPE_CHECKING:
-    from lightning.pytorch.loggers import Logger
-
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ.setdefault("WANDB_SHOW_INFO", "false")  # twenty lines for every job
 
 import wandb
 from wandb.sdk.lib.service.service_connection import WandbApiFailedError
+lazy from lightning.pytorch.loggers import Logger
+
+lazy from rbsam.tracking.wandb_logger import StepWandbLogger
 
 STEP = "step"  # the x axis of curves. W&B's own counter cannot be set from a second process
 # Left alone, the client collects the command line and the console, either of which can hold
@@ -94,9 +94,7 @@ class WandbTracker(Tracker):
         if not (self.run.offline or self.run.disabled or info.number):
             print(f"Logging to {self.run.url}")
 
-    def lightning_loggers(self) -> list["Logger"]:
-        from rbsam.tracking.wandb_logger import StepWandbLogger
-
+    def lightning_loggers(self) -> list[Logger]:
         return [StepWandbLogger(experiment=self.run)]
 
     def __setstate__(self, state: dict[str, Any]) -> None:

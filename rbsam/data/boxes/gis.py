@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pyproj
 import shapely
+lazy import pyogrio
+lazy import pyogrio.raw
 
 from rbsam.data.boxes.annotation import MAX_BOXES, NO_POINTS, Annotation
 from rbsam.data.boxes.properties import as_columns, interpret_columns
@@ -44,8 +46,6 @@ def read_geojson(path: Path, document: dict[str, Any], crs: pyproj.CRS | None) -
 
 def read_layers(path: Path, crs: pyproj.CRS | None) -> Iterator[Annotation]:
     """The features in all layers of a GeoPackage or a shapefile. `crs` overrides their own."""
-    import pyogrio
-
     suffix = path.suffix.lower()
     with path.open("rb") as file:  # GDAL goes by content, and some formats point to other hosts
         if not file.read(16).startswith(LAYER_MAGIC[suffix]):
@@ -75,8 +75,6 @@ def feature_annotations(
 
 
 def _read_layer(path: Path, layer: str, origin: str, crs: pyproj.CRS | None) -> list[Annotation]:
-    import pyogrio.raw
-
     meta, _, geometries, fields = pyogrio.raw.read(
         path, layer, max_features=MAX_BOXES + 1, datetime_as_string=True
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.stats import binomtest, permutation_test, spearmanr
 
 from rbsam.report.studies.accuracy import Interval, bootstrap
 
@@ -36,8 +37,6 @@ def paired_test(gains: np.ndarray, unit: str, seed: int = 0) -> PairedTest:
 def swap_test(gains: np.ndarray, seed: int = 0) -> float:
     """Return the share of sign flips of `gains` whose sum is no nearer to zero than theirs."""
     if len(gains) > MOST_EXACT:
-        from scipy.stats import permutation_test
-
         options = {"permutation_type": "samples", "n_resamples": SAMPLED_SWAPS, "batch": 500}
         return float(permutation_test([gains], np.sum, rng=seed, **options).pvalue)
     # Meet in the middle: a flip is a flip of each half, so one search counts all its partners.
@@ -56,16 +55,12 @@ def _signed_sums(values: np.ndarray) -> np.ndarray:
 
 def sign_test(gains: np.ndarray) -> float:
     """Return the two-sided p of as lopsided a count of gains and losses. Ties take no part."""
-    from scipy.stats import binomtest
-
     decided = int(np.count_nonzero(gains))
     return float(binomtest(int((gains > 0).sum()), decided).pvalue) if decided else 1.0
 
 
 def spearman(x: np.ndarray, y: np.ndarray) -> float | None:
     """Return the rank correlation, or None unless both sides hold two different values."""
-    from scipy.stats import spearmanr
-
     if len(np.unique(x)) < 2 or len(np.unique(y)) < 2:
         return None
     return float(spearmanr(x, y).statistic)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import scipy  # its parts are slow to import, and load at their first use
 import shapely
+lazy from scipy.sparse.csgraph import connected_components
+lazy from scipy.spatial import KDTree
 
 from rbsam.data.geodesy import on_globe, to_metres, unwrap
 from rbsam.survey.contact_report.drawing import round_length, svg_path
@@ -69,9 +70,9 @@ def _sites(lonlat: np.ndarray) -> list[int]:
     cells, cell_of = np.unique(on_globe(lonlat) // SITE_CELL, axis=0, return_inverse=True)
     if np.ptp(cells, axis=0).max() <= 1:  # all are neighbours, as in most surveys
         return [0] * len(lonlat)
-    tree = scipy.spatial.KDTree(cells)
+    tree = KDTree(cells)
     neighbours = tree.sparse_distance_matrix(tree, 1, p=np.inf)
-    _, site_of_cell = scipy.sparse.csgraph.connected_components(neighbours)
+    _, site_of_cell = connected_components(neighbours)
     return site_of_cell[cell_of.ravel()].tolist()
 
 
