@@ -13,7 +13,7 @@ from rbsam.backbones.kernels import accelerate
 from rbsam.backbones.model import PATCH, Decoded, Model, PromptBatch, resize_logits
 from rbsam.backbones.sam2_decoder import MaskDecoder
 from rbsam.backbones.sam2_prompts import PromptEncoder
-from rbsam.backbones.tensors import fill, renamed
+from rbsam.backbones.tensors import fill, renamed, without_values
 from rbsam.errors import UserError
 lazy from rbsam.backbones.sam2 import Sam2
 
@@ -51,7 +51,7 @@ class Sam2ImageModel(Model):
     """The model of the sizes that `backbone` gives. `load_sam2` gives its parameters values."""
 
     def __init__(self, backbone: Sam2) -> None:
-        with torch.device("meta"):  # no time is spent on a random initialisation
+        with without_values():
             image_encoder = HieraEncoder(backbone)
             prompt_encoder = PromptEncoder(backbone.decoder_width)
             mask_decoder = MaskDecoder(backbone.decoder_width)

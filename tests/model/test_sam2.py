@@ -185,8 +185,8 @@ def test_segment_imports_no_library_that_it_can_do_without(python, settings, tmp
     script = """
 import sys, rbsam.cli, rbsam.outline.locator
 rbsam.cli.main("segment")
-slow = "lightning matplotlib segment_anything torch._dynamo torchvision transformers".split()
-print([name for name in slow if name in sys.modules])
+slow = "lightning matplotlib segment_anything sympy torch._dynamo torchvision transformers"
+print([name for name in slow.split() if name in sys.modules])
 """
     box = f"input={tmp_path / 'wreck.png'}", "box=[20,10,100,70]", "tighten=false"
     assert python("-c", script, *settings, *box).stdout.splitlines()[-1] == "[]"
