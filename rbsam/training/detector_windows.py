@@ -94,7 +94,7 @@ class WindowDrawer:
             if (shared_area(added[0], boxes) > 0.1 * area(added[0])).any():
                 continue
             before = canvas.copy()
-            blend(canvas[place.slices], patch, fade=self.random.choice([0.15, 0.25, 0.3]))
+            blend(canvas[place.slices], patch, fade=float(self.random.choice([0.15, 0.25, 0.3])))
             kept = gaussian_filter(_inside(boxes, canvas.shape).astype(np.float32), 2)
             canvas = kept * before + (1 - kept) * canvas
             boxes = np.vstack([boxes, added])
@@ -162,7 +162,7 @@ class WindowDrawer:
             outer = np.concatenate([corner, corner + size])
             if shared_area(outer, taken).any():
                 continue
-            blend(grey[place.slices], patch, fade=self.random.choice([0.01, 0.2, 0.25, 0.3]))
+            blend(grey[place.slices], patch, fade=float(self.random.choice([0.01, 0.2, 0.25, 0.3])))
             boxes += list((inner * np.tile(size, 2) + np.tile(corner, 2)) / SIDE)
             taken = np.vstack([taken, outer])
         return grey, np.reshape(boxes, (-1, 4))

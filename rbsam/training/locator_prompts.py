@@ -40,7 +40,7 @@ def draw_prompt(example: Example, rng: np.random.Generator) -> tuple[np.ndarray,
         may_miss = len(shown) == 1  # among others, it could mean another target
         point = _point_near(example.masks[target], visible[target], may_miss, rng)
         return np.tile(point, 2), target if sides.max() > SMALLEST else None
-    kind = rng.choice(list(BOX_KINDS), p=[share for share, _ in BOX_KINDS.values()])
+    kind = str(rng.choice(list(BOX_KINDS), p=[share for share, _ in BOX_KINDS.values()]))
     slack = rng.uniform(0, BOX_KINDS[kind][1], (2, 2)) + rng.normal(0, 0.008, (2, 2))
     if kind == "cut":
         slack[rng.integers(2), rng.integers(2)] = -rng.uniform(0.1, 0.5)
@@ -56,7 +56,7 @@ def _point_near(
         return (centre + rng.uniform(-0.35, 0.35, 2) * sides.max()).clip(0, 1)
     cells = np.argwhere(mask > 127)
     if len(cells) and rng.random() < 0.45:
-        return (rng.choice(cells)[::-1] + 0.5) / MASK_SIDE
+        return (np.flip(rng.choice(cells)) + 0.5) / MASK_SIDE
     return centre + rng.normal(0, 0.08, 2).clip(-0.4, 0.4) * sides
 
 

@@ -166,7 +166,7 @@ def _object_mask(
     part_count = 1 if is_even else rng.choice([1, 1, 2, 3, 4])
     for _ in range(part_count):
         is_upright = is_even and rng.random() < 0.5
-        angle = rng.choice([0, np.pi / 2]) if is_upright else rng.uniform(0, np.pi)
+        angle = float(rng.choice([0, np.pi / 2])) if is_upright else rng.uniform(0, np.pi)
         along, across = rotate(x - centre[0], y - centre[1], angle)
         slimness = log_uniform(rng, 1 if part_count == 1 else 2.5, 6)
         along, across = np.abs(along), np.abs(across) * min(slimness, radius / 2)
@@ -175,7 +175,7 @@ def _object_mask(
         grain = smooth_noise(rng, int(2.5 * width / radius), shape).clip(-2, 2)
         roughness = 0 if is_even else rng.uniform(0, 0.2)
         mask |= distance / radius + roughness * grain < 1
-        centre = rng.choice(np.argwhere(mask))[::-1]  # the next part starts on this one
+        centre = np.flip(rng.choice(np.argwhere(mask)))  # the next part starts on this one
         radius *= rng.uniform(0.6, 0.9)
     return mask
 

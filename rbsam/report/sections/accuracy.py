@@ -94,7 +94,8 @@ def _test_part_table(inputs: ReportInputs, comparator: Comparator) -> Table:
     for name, model in {"SAM": "sam", "RB-SAM": inputs.model}.items():
         rows[name] = [*numbers(iou(table.of(model)[is_tested].sum(axis=0))), "none"]
     rows["SonarSAM-LoRA"] = [*numbers(comparator.ious[0]), comparator.recipe]
-    caption = f"IoU (%), pooled over the {counted(is_tested.sum(), 'target')} of the test part."
+    targets = counted(int(is_tested.sum()), "target")
+    caption = f"IoU (%), pooled over the {targets} of the test part."
     return Table("test_part", caption, ["Model", "Token-0 IoU", "Best-score IoU", "Training"], rows)
 
 
