@@ -4,15 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from typing import TypeVar
 
 THREADS = min(4, os.cpu_count() or 1)  # numpy and Pillow keep no more than these busy
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
-
-def ahead(
+def ahead[Item, Answer](
     pool: Executor, function: Callable[[Item], Answer], items: Iterable[Item], lead: int
 ) -> Iterator[Future[Answer]]:
     """Yield the future of `function` for each item, in their order.

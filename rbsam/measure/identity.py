@@ -4,17 +4,16 @@ import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from rbsam.data.images import READER_VERSION, sidecars
 from rbsam.data.samples import Sample
 from rbsam.store import Store
+from rbsam.threads import ahead
 
 READERS = 2  # threads that decode images; each holds one in memory
-
-Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,13 @@ def remember(
     )
 
 
-def in_threads(function: Callable[[Sample], Answer], samples: Sequence[Sample]) -> list[Answer]:
+def in_threads[Answer](
+    function: Callable[[Sample], Answer], samples: Sequence[Sample]
+) -> list[Answer]:
     """Return `function` of each sample, in their order. Image decoders run well in threads."""
     # The tiles of one file are read together, while it is still decoded.
     order = sorted(range(len(samples)), key=lambda index: str(samples[index].path))
-    pool = ThreadPoolExecutor(READERS)
-    try:
-        answers = dict(zip(order, pool.map(function, [samples[index] for index in order])))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(READERS) as pool:
+        futures = ahead(pool, function, (samples[index] for index in order), lead=2 * READERS)
+        answers = {index: future.result() for index, future in zip(order, futures)}
     return [answers[index] for index in range(len(samples))]
