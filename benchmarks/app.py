@@ -34,7 +34,7 @@ from rbsam.sonar.simulator.sample import write_sample
 from rbsam.survey.pyramid import TILE
 from rbsam.survey.targets import EDGES
 
-Boxes = list[tuple[str, list[float]]]  # each with the name of its input
+type Boxes = list[tuple[str, list[float]]]  # each with the name of its input
 
 REAL_BOXES: Boxes = [
     ("demowreck.xtf", [1385, 485, 1590, 705]),

@@ -37,7 +37,7 @@ JITTER = 3  # pixels by which each side of a repeated box moves, at most
 TIMED_BOXES = 10  # the model's own time is taken on so many, before the command and after it
 MOSAIC_SIDE, MOSAIC_OFFSET = 40_000, 23_456  # pixels: its size, and where its only data begin
 
-Box = tuple[str, np.ndarray]  # an input's name, and (4,) pixel edges on it
+type Box = tuple[str, np.ndarray]  # an input's name, and (4,) pixel edges on it
 
 
 def repeated_boxes(sample: Path, count: int) -> list[Box]:

@@ -39,8 +39,8 @@ lazy from rbsam.survey.targets import Target
 
 log = logging.getLogger(__name__)
 
-PathLike = str | os.PathLike[str]
-Image = ArrayLike | PathLike
+type PathLike = str | os.PathLike[str]
+type Image = ArrayLike | PathLike
 
 
 def select_block(

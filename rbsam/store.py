@@ -17,7 +17,7 @@ from rbsam.writing import atomic_write
 
 FORMAT_VERSION = 1
 
-Rows = dict[str, Any]
+type Rows = dict[str, Any]
 
 
 def digest(*parts: Any) -> str:

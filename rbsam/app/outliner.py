@@ -17,7 +17,7 @@ from rbsam.survey.targets import Target
 
 KEPT_DRAFTS = 16  # the embeddings of so many targets stay in memory
 
-Points = Sequence[Sequence[float]]
+type Points = Sequence[Sequence[float]]
 
 
 class Outliner:

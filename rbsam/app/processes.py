@@ -15,7 +15,7 @@ from rbsam.errors import UserError
 
 DIED = "Its process ended, perhaps for lack of memory."
 
-Report = Callable[..., None]  # takes the values of a task's status that have changed
+type Report = Callable[..., None]  # takes the values of a task's status that have changed
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from rbsam.store import digest
 from rbsam.survey.journal import target_as_json, target_from_json
 from rbsam.survey.targets import Target
 
-Verdict = Literal["undecided", "accepted", "rejected"]
-Field = Literal["name", "class", "notes"]
-Description = dict[Field, str]
+type Verdict = Literal["undecided", "accepted", "rejected"]
+type Field = Literal["name", "class", "notes"]
+type Description = dict[Field, str]
 
 NO_DESCRIPTION: Description = {"name": "", "class": "", "notes": ""}
 

@@ -15,7 +15,7 @@ from rbsam.survey.pointing import few_corners, point_facts, shadow_handle
 from rbsam.survey.pyramid import Pyramid
 from rbsam.survey.targets import Target
 
-View = dict[str, Any]
+type View = dict[str, Any]
 
 
 def contact_view(rows: Transaction, inputs: Inputs, number: int) -> View:

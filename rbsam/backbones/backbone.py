@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 MAX_IMAGE_SIZE = 1024
 
-Shape = tuple[int, int]  # height, width
+type Shape = tuple[int, int]  # height, width
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,13 +8,13 @@ from typing import Any
 from rbsam.errors import UserError
 
 # One extra execution: of a block, or of the span from a first block to a last.
-Extra = int | tuple[int, int]
+type Extra = int | tuple[int, int]
 # The extras, in the order in which they run: () is plain SAM, and (1, 1) runs block 1 thrice.
-Repeat = tuple[Extra, ...]
+type Repeat = tuple[Extra, ...]
 # Every block execution of a forward pass, in order: (0, 1, 1, 2, ...).
-Route = tuple[int, ...]
+type Route = tuple[int, ...]
 # A repeat as a user may give it: a block, a label, a list of blocks and spans, or None.
-RepeatLike = int | str | Iterable[Any] | None
+type RepeatLike = int | str | Iterable[Any] | None
 
 SAM: Repeat = ()
 MAX_EXTRA_EXECUTIONS = 64

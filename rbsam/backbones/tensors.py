@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 # Regular expressions with their replacements, which are applied to a name one after another.
-Renames = Sequence[tuple[str, str]]
+type Renames = Sequence[tuple[str, str]]
 
 
 def renamed(tensors: Mapping[str, Tensor], renames: Renames) -> dict[str, Tensor]:

@@ -36,8 +36,8 @@ LAYOUT = (
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
 )
 
-TileKey = tuple[int, int, int]  # level (0 is full size, 1 is half size, ...), row and column
-Tags = dict[int, np.ndarray]
+type TileKey = tuple[int, int, int]  # level (0 is full size, 1 is half size, ...), row and column
+type Tags = dict[int, np.ndarray]
 
 
 class TileFile(AbstractContextManager):

@@ -17,7 +17,7 @@ MAX_TITLE_ROWS = 1000  # the header is looked for among so many rows
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 NUMBER = re.compile(r"[-+\d.,\s]*\d|.*\d°.*")
 
-HeaderTest = Callable[[list[str]], bool]
+type HeaderTest = Callable[[list[str]], bool]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from rbsam.errors import UserError
 
 SUFFIXES = {*IMAGE_SUFFIXES, *LINE_SUFFIXES}
 
-Names = dict[Path, PurePosixPath]  # each file, with its path below the root
+type Names = dict[Path, PurePosixPath]  # each file, with its path below the root
 
 
 def folder_samples(

@@ -8,9 +8,9 @@ lazy from scipy import ndimage
 
 from rbsam.data import rle
 
-Box = tuple[float, float, float, float]  # x_min, y_min, x_max, y_max, in pixel indices
-Point = tuple[float, float]  # x, y
-Shape = tuple[int, int]  # height, width
+type Box = tuple[float, float, float, float]  # x_min, y_min, x_max, y_max, in pixel indices
+type Point = tuple[float, float]  # x, y
+type Shape = tuple[int, int]  # height, width
 
 
 @dataclass(frozen=True)

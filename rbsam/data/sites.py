@@ -13,8 +13,8 @@ from rbsam.data.sonar_files import LINE_SUFFIXES
 from rbsam.errors import UserError
 
 # An image's path, and that below the root, to what is known of it under the keys site and group.
-Describe = Callable[[Path, PurePosixPath], dict[str, str]]
-Ending = tuple[str, ...]  # a file's stem and then some of its folders, outwards
+type Describe = Callable[[Path, PurePosixPath], dict[str, str]]
+type Ending = tuple[str, ...]  # a file's stem and then some of its folders, outwards
 
 
 class Spellings:

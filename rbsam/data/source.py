@@ -16,7 +16,7 @@ GLIMPSE, PROBE = 8, 256
 NEAR = 32  # pixels around a window that count as part of it in that search
 SIMULATED = "is simulated, and shows no real seabed"  # the note of an input that says so of itself
 
-Shape = tuple[int, int]  # height, width
+type Shape = tuple[int, int]  # height, width
 
 
 class Window(NamedTuple):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from rbsam.detection.head import SHIPPED, Head, decode, read_head
 from rbsam.detection.windows import out_of_window, read_square, to_square
 from rbsam.errors import UserError
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 BATCH = 8  # windows in one pass
 HEAD_FILE = "detector.safetensors"  # in a run folder of train_detector
@@ -61,8 +62,7 @@ class Detector:
     ) -> list[Finds]:
         found = [Finds(np.empty((0, 4)), np.empty(0)) for _ in squares]
         with_content = [index for index, square in enumerate(squares) if np.ptp(square) > 0]
-        for start in range(0, len(with_content), BATCH):
-            indices = with_content[start : start + BATCH]
+        for indices in batched(with_content, BATCH):
             batch = torch.from_numpy(np.stack([squares[index] for index in indices]))
             batch = batch.flip(1, 2) if turned else batch
             with devices.autocast(torch.device(self.device).type, self.precision):

@@ -11,7 +11,7 @@ from rbsam.tables import Components
 FIRST_ROUND = 16  # images; fewer cannot show how widely q varies
 LEAST_CHANCE = 0.005  # a candidate with less chance than this of winning the full table leaves
 
-Measure = Callable[[Sequence[int], Sequence[int]], Components]  # of some images and blocks
+type Measure = Callable[[Sequence[int], Sequence[int]], Components]  # of some images and blocks
 
 
 def race(

@@ -19,7 +19,7 @@ from rbsam.parts import build
 from rbsam.tracking.tracker import LightningTracker, RunInfo, Tracker
 
 # A job's headline values: its row in a multirun's table.
-Result = dict[str, object]
+type Result = dict[str, object]
 # Never sent to a tracker: what gives a position, or hints at one as a path or a map zone does.
 PRIVATE_KEYS = {"box", "point", "include", "exclude", "xtf.declination", *PATH_KEYS, *TEXT_KEYS}
 

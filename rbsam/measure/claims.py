@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
 
-from rbsam.measure.tasks import Task
+from rbsam.measure.tasks import ComponentsTask, CountsTask
 from rbsam.store import Store
 
 LONGEST_WAIT = 300  # seconds. A job that holds a claim for longer has probably been suspended.
@@ -18,7 +18,9 @@ MOST_CLAIMS = 128  # at once. Each is an open file, of which macOS allows a proc
 
 
 @contextmanager
-def claim(store: Store, tasks: Sequence[Task]) -> Iterator[dict[int, Task]]:
+def claim[Task: (ComponentsTask, CountsTask)](
+    store: Store, tasks: Sequence[Task]
+) -> Iterator[dict[int, Task]]:
     """Yield, by their index, the tasks that this job is to carry out, and hold their claims.
 
     Each is narrowed to what is still missing, since another job may have stored rows meanwhile.
@@ -37,7 +39,7 @@ def claim(store: Store, tasks: Sequence[Task]) -> Iterator[dict[int, Task]]:
         yield claimed
 
 
-def wait_for_other_jobs(store: Store, tasks: Sequence[Task]) -> None:
+def wait_for_other_jobs(store: Store, tasks: Sequence[ComponentsTask | CountsTask]) -> None:
     """Return once no other job holds a claim on `tasks`, or after LONGEST_WAIT."""
     for task in tasks:
         with ExitStack() as locks:

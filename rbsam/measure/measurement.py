@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from rbsam.backbones.checkpoints import Checkpoint
 from rbsam.errors import TrialFinished, UserError
-from rbsam.measure.tasks import Task
+from rbsam.measure.tasks import ComponentsTask, CountsTask
 from rbsam.store import Store
 lazy from rbsam.backbones.devices import choose_device, choose_precision
 lazy from rbsam.measure.claims import wait_for_other_jobs
@@ -20,8 +20,6 @@ PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 # The stored rows that may stand in for each open choice of precision, in order of preference.
 ACCEPTED_PRECISIONS = {"auto": ("fp32", "fp16"), "fastest": ("fp32", "fp16", "bf16")}
 TRIAL_SETTINGS = ("fast_dev_run", "limit_predict_batches")
-
-Table = TypeVar("Table")
 
 
 class NotStored(Exception):
@@ -66,7 +64,7 @@ def without_store(context: MeasuringContext) -> Iterator[MeasuringContext]:
         yield replace(context, store=Store(Path(folder)))
 
 
-class Measurement(ABC, Generic[Table, Task]):
+class Measurement[Table, Task: (ComponentsTask, CountsTask)](ABC):
     """One table. All its rows have the same precision."""
 
     context: MeasuringContext

@@ -5,6 +5,7 @@ import platform
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from rbsam.measure.labelled import LabelledImage
 from rbsam.measure.measurement import Measurement, MeasuringContext, without_store
 from rbsam.outline.predictor import Predictor
 
-Action = Callable[[], object]
+type Action = Callable[[], object]
 
 
 class Stopwatch:
@@ -111,7 +112,7 @@ class Stopwatch:
             module.measure(module.collate(some))
 
         size = module.batch_size(module.device, len(tasks[0].repeats))
-        return [partial(step, tasks[start : start + size]) for start in range(0, len(tasks), size)]
+        return [partial(step, some) for some in batched(tasks, size)]
 
     def _inferences(
         self, images: Sequence[LabelledImage], repeat: Repeat, size: int

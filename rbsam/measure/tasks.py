@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 from rbsam.backbones.repeats import Extra, Repeat, extended, label
 from rbsam.data.prompts import Prompt, PromptRule, Target
@@ -81,9 +81,6 @@ class CountsTask:
             for rule in self.rules:
                 prompts.setdefault(prompt_for(self.image, target, rule), set()).add(target)
         return prompts
-
-
-Task = TypeVar("Task", ComponentsTask, CountsTask)
 
 
 def prompt_for(image: LabelledImage, target: Target, rule: PromptRule) -> Prompt:

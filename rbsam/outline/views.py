@@ -25,7 +25,7 @@ class View:
     mirror: bool = False
 
 
-Views = tuple[View, ...]
+type Views = tuple[View, ...]
 
 
 def as_views(settings: Iterable[Mapping[str, Any]] | None) -> Views:

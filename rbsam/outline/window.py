@@ -17,7 +17,7 @@ from rbsam.errors import UserError
 from rbsam.outline.views import Views
 
 # (picture (h, w) uint8, box (4,) of inclusive pixel indices) -> (mask (h, w) bool, quality)
-Outliner = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
+type Outliner = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
 
 MARGIN = 1.0  # of the box's longer side, on each side of it, for the paper's single pass
 MIN_WINDOW = 64  # pixels: even a speck is shown with some seabed

@@ -12,7 +12,7 @@ from rbsam.measure.labelled import LabelledImage
 from rbsam.measure.measurement import MeasuringContext
 from rbsam.wording import counted
 
-Recipe = Mapping[str, Any]  # the settings of a training, by name
+type Recipe = Mapping[str, Any]  # the settings of a training, by name
 ALWAYS_NAMED = ("epochs", "image_size", "rank", "lr")
 
 

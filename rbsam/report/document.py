@@ -26,8 +26,8 @@ class Number:
         return NO_VALUE if self.value is None else format(self.value, self.spec)
 
 
-Cell = str | int | Number
-Rows = dict[str, Sequence[Cell]]  # by label
+type Cell = str | int | Number
+type Rows = dict[str, Sequence[Cell]]  # by label
 
 
 def numbers(values: Iterable[Any], spec: str = ".2f") -> list[Number]:

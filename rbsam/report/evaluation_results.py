@@ -14,7 +14,7 @@ from rbsam.report.terminal import text_table
 from rbsam.tables import RULES, Counts
 from rbsam.tracking.tracker import Tracker
 
-Metrics = dict[str, dict[str, dict[str, Any]]]  # by model, then by rule, then by name
+type Metrics = dict[str, dict[str, dict[str, Any]]]  # by model, then by rule, then by name
 
 MEANS = {
     "fold_mean": "IoU (%), pooled by fold: mean (sd)",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from rbsam.measure.cost import Timing
 from rbsam.report.studies.stability import ReferencePool
 from rbsam.tables import Components, Counts
 
-T = TypeVar("T")
-
 
 class Unavailable(Exception):
     """Why a study cannot be made. Without `commands`, the data itself cannot support it."""
@@ -27,7 +25,7 @@ class Unavailable(Exception):
         self.commands = commands
 
 
-def require(part: T | Unavailable) -> T:
+def require[Part](part: Part | Unavailable) -> Part:
     """Return a part of the inputs, or raise the reason for its absence."""
     if isinstance(part, Unavailable):
         raise part

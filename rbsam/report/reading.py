@@ -25,7 +25,7 @@ from rbsam.report.studies.stability import ReferencePool, with_constants
 from rbsam.tables import Counts
 
 # Takes a job's name and some settings; returns that job's command line for the report's data.
-Command = Callable[..., str]
+type Command = Callable[..., str]
 
 
 def read_inputs(

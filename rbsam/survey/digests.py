@@ -18,7 +18,7 @@ BOX_LIST = "the list of boxes (box= or boxes=)"
 
 # For each input's name, the digests of what its targets depend on, by the words that name that.
 # The empty name stands for the contacts that no input holds.
-Digests = dict[str, dict[str, str]]
+type Digests = dict[str, dict[str, str]]
 
 
 def plan_digests(plan: Plan, inputs: InputFiles) -> Digests:

@@ -37,7 +37,7 @@ PIXEL_OUTLINE = "pixel_outline"
 RESERVED = ("fid", "geom", "geometry", PIXEL_OUTLINE)
 PREFIX = "input_"  # goes before a user's header that is taken
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def free_headers(user_columns: Iterable[dict[str, Any]]) -> dict[str, str]:

@@ -20,7 +20,7 @@ PART_NAMES = {"tr": "train", "va": "val", "te": "test"}  # by their first letter
 BOX_FILES = {".csv", ".tsv", ".geojson", ".gpkg", ".shp", ".kml", ".kmz"}
 VALIDATION_SHARE = 0.15
 
-Parts = dict[str, list[BoxedSource]]  # by train, val, test, or "" for inputs in no such folder
+type Parts = dict[str, list[BoxedSource]]  # by train, val, test, or "" for inputs in no such folder
 
 
 def read_parts(

@@ -37,8 +37,8 @@ from rbsam.survey.scan import SurveyScan
 from rbsam.survey.targets import Target, unmeasured_target
 lazy from rbsam.outline.predictor import Predictor
 
-PathLike = str | os.PathLike[str]
-Boxes = PathLike | ArrayLike | Sequence[Annotation]
+type PathLike = str | os.PathLike[str]
+type Boxes = PathLike | ArrayLike | Sequence[Annotation]
 
 
 class Survey(AbstractContextManager):

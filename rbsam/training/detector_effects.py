@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from rbsam.detection.windows import SIDE
 
-Drawn = tuple[np.ndarray, np.ndarray]  # (SIDE, SIDE) grey, and (N, 4) fractions of its side
+type Drawn = tuple[np.ndarray, np.ndarray]  # (SIDE, SIDE) grey, and (N, 4) fractions of its side
 
 
 class Effects:

@@ -10,7 +10,7 @@ import numpy as np
 from rbsam.data.boxes.annotation import Annotation, ellipse, recorded_shape, rectangle, turned
 from rbsam.data.images import IMAGE_SUFFIXES
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 def is_label_studio(document: Any) -> bool:

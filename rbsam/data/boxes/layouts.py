@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TypeVar
 
 import numpy as np
 import pyproj
@@ -24,8 +23,6 @@ from rbsam.data.boxes.headers import (
 from rbsam.data.boxes.numerals import LATITUDE, LONGITUDE, Axis
 from rbsam.data.csvfile import Table
 from rbsam.data.geodesy import WGS84, parse_crs
-
-Parsed = TypeVar("Parsed")
 
 PLACE_KEYS = ("coordinates", "coords", "location")
 # Each layout's kind, and the keys of its headers with x before y. The first that fits is used.
@@ -233,7 +230,7 @@ class PointReader:
         as_number = partial(numerals.parse_number, mark=self.mark)
         return self._parse(as_number, column, text) * self.scales[column]
 
-    def _parse(self, parse: Callable[[str], Parsed], column: int, cell: str) -> Parsed:
+    def _parse[Parsed](self, parse: Callable[[str], Parsed], column: int, cell: str) -> Parsed:
         try:
             return parse(cell)
         except ValueError as error:

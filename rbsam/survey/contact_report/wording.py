@@ -49,7 +49,7 @@ FLAGS = {
 # What a note tells rbsam's user to type, as in ": set input_crs= to ..." or " (xtf.layback=)".
 ADVICE = re.compile(r" \([\w.]+=\)|: [^:]*\bset [\w.]+=.*?(?=\.?$)")
 
-Figures = list[tuple[str, str]]  # each label with its text
+type Figures = list[tuple[str, str]]  # each label with its text
 
 
 def flag_words(flag: str) -> tuple[str, str]:
