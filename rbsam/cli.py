@@ -30,7 +30,7 @@ HOW_TO_GO_ON = "Finished measurements are kept: give the same command again to g
 def main(job: str | None = None) -> None:
     """Run `job` with the command line's settings, or else the job that the line names first."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Redirected output on Windows is cp1252, which lacks Greek letters and many file names.
+        # Outside UTF-8 mode, the encoding may lack Greek letters and those of many file names.
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(_skip_the_last_collection)
     try:
