@@ -18,6 +18,8 @@ TINY = {"width": 32, "depth": 4}
 
 os.environ["RBSAM_AUTO_BF16"] = "0"  # so that default settings give the same masks on every CPU
 
+pytest.register_assert_rewrite("survey.faulty_lines")
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
