@@ -22,9 +22,7 @@ from rbsam.writing import atomic_write
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # each colour's mean and deviation
 
-type Pass = Callable[
-    ..., Tensor
-]  # a model's forward pass, from its input tensors to its one output
+type Pass = Callable[..., Tensor]  # a model's forward pass, from its inputs to its one output
 
 
 def onnx_file(name: str, model: torch.nn.Module, examples: tuple[Tensor, ...]) -> Path:
