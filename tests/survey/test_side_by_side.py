@@ -7,7 +7,6 @@ import pytest
 import torch
 from survey.samples import BOX, bright, model, seabed, write_tiff
 
-from rbsam.backbones import workers
 from rbsam.data.boxes.annotation import Annotation, rectangle
 from rbsam.data.rasters import Raster
 from rbsam.survey.survey import Survey
@@ -24,7 +23,7 @@ def survey(tmp_path):
 
 
 def outline_all(survey, monkeypatch, count, outliner=bright):
-    monkeypatch.setattr(workers, "worker_count", lambda *_: count)
+    monkeypatch.setattr("rbsam.survey.outlining.worker_count", lambda *_: count)
     boxes = [Annotation(name, rectangle(np.array(BOX)), image=name) for name in survey.inputs * 2]
     return survey.outline(boxes, model(outliner))
 
