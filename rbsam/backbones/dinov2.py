@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rbsam.backbones.block import Block
 from rbsam.backbones.kernels import linear
-from rbsam.backbones.tensors import fill, renamed
+from rbsam.backbones.tensors import fill, renamed, without_values
 
 PATCH = 14  # pixels along a token's side
 PRETRAINED_CELLS = 37  # tokens along each side of the learned table of positions
@@ -83,7 +83,7 @@ def load_dinov2(path: Path, width: int, heads: int, depth: int) -> Dinov2:
             scale = tensors[f"{layer}.scale"].float()
             tensors[f"{layer}.weight"] = tensors[f"{layer}.weight"] * scale[:, None]
             tensors[f"{layer}.bias"] = tensors[f"{layer}.bias"] * scale
-    with torch.device("meta"):
+    with without_values():
         model = Dinov2(width, heads, depth)
     fill(model, tensors)
     return model
