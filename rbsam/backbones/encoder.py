@@ -31,7 +31,7 @@ class Embedding:
     terminal: Tensor
     finer: tuple[Tensor, ...] = ()
 
-    def per_image(self) -> list["Embedding"]:
+    def per_image(self) -> list[Embedding]:
         """Split the batch into embeddings of one image each."""
         maps = [feature_map.split(1) for feature_map in (self.terminal, *self.finer)]
         return [Embedding(terminal, tuple(finer)) for terminal, *finer in zip(*maps)]

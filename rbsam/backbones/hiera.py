@@ -1,6 +1,6 @@
 """SAM 2's image encoder: Hiera (Ryali et al., 2023), and the feature pyramid that is its neck."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,9 +10,7 @@ from rbsam.backbones.block import Block, attend
 from rbsam.backbones.encoder import Embedding, Encoder, Stages
 from rbsam.backbones.kernels import linear, run_layer
 from rbsam.backbones.windows import attend_in_windows, max_pool
-
-if TYPE_CHECKING:
-    from rbsam.backbones.sam2 import Sam2
+lazy from rbsam.backbones.sam2 import Sam2
 
 
 class HieraBlock(Block):
@@ -51,7 +49,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 class HieraEncoder(Encoder):
     """The encoder of the sizes that `backbone` gives."""
 
-    def __init__(self, backbone: "Sam2") -> None:
+    def __init__(self, backbone: Sam2) -> None:
         super().__init__(backbone.depth, backbone.stage_starts)
         width, neck_width = backbone.width, backbone.decoder_width
         side, window = backbone.position_side, backbone.windows[0]
@@ -96,7 +94,7 @@ class HieraEncoder(Encoder):
         return Embedding(terminal + self.no_memory.view(1, -1, 1, 1), (first, second))
 
 
-def _block(backbone: "Sam2", index: int) -> HieraBlock:
+def _block(backbone: Sam2, index: int) -> HieraBlock:
     """Build block `index`. One that starts a stage has the windows of the stage before it."""
     input_stage = sum(start < index for start in backbone.stage_starts)
     stage = sum(start <= index for start in backbone.stage_starts)

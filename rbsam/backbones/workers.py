@@ -1,4 +1,4 @@
-"""Threads that run a model side by side. Small passes use the cores better so than in turn."""
+"""Threads that run a model side by side. A small pass cannot keep several cores busy alone."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
