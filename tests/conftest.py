@@ -161,7 +161,7 @@ def model_runs(monkeypatch):
 
 @pytest.fixture
 def gpu_path(monkeypatch):
-    """The CPU takes the code path of a GPU: its batches, its attention and its workers."""
+    """The CPU takes the code path of a GPU: its batches and its attention."""
     monkeypatch.setattr("rbsam.backbones.devices.is_gpu", lambda device: True)
 
 

@@ -30,7 +30,7 @@ def test_the_gpu_agrees(rbsam, tiny, request, tmp_path, monkeypatch, device, pre
     settings = ["evaluate", *tiny, *DEMO, "views=[{size:64,margin:1}]"]
     components, counts = measured(rbsam(*settings, "trainer=cpu"))
     request.getfixturevalue("gpu_path")
-    monkeypatch.setattr("rbsam.measure.frozen.GPU_PIXELS", 2**20)  # several batches, so workers
+    monkeypatch.setattr("rbsam.measure.frozen.GPU_PIXELS", 2**20)  # several batches
     other = [f"trainer={device}", f"precision={precision}", f"cache_dir={tmp_path}/other"]
     its_components, its_counts = measured(rbsam(*settings, *other))
     assert its_components == pytest.approx(components, abs=tolerance)

@@ -3,8 +3,8 @@
 Measuring uses `predict`, because under DDP `test` and `validate` repeat samples to fill up.
 """
 
-import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +23,11 @@ from rbsam.data.samples import Sample
 from rbsam.errors import UserError
 from rbsam.gtee.energy import Graphs
 from rbsam.measure.claims import claim
-from rbsam.measure.trainer import make_trainer, user_errors, worker_arguments
+from rbsam.measure.trainer import make_trainer, user_errors
 from rbsam.store import Store
 
 GPU_PIXELS = 2**24  # of inputs in a batch, times the models that each runs through
-MOST_WORKERS = 8  # that read images for one GPU
+MOST_READERS = 8  # threads that read the images of one batch
 
 
 class Batch(NamedTuple):
@@ -69,8 +69,14 @@ class FrozenModule(LightningModule):
         return self.checkpoint.backbone.resize(sample.grey(), self.image_size)
 
     def collate(self, tasks: Sequence[Any]) -> Batch:
-        """Do all that needs no model. A loader's workers may call this."""
-        return Batch(tasks, [torch.from_numpy(self.read_image(task.sample)) for task in tasks])
+        """Read the tasks' images.
+
+        Threads do so, and not a loader's processes: a forked one may hang on another thread's
+        lock, and a spawned one would run the user's script again.
+        """
+        with ThreadPoolExecutor(min(MOST_READERS, torch.get_num_threads())) as readers:
+            images = readers.map(self.read_image, [task.sample for task in tasks])
+            return Batch(tasks, [torch.from_numpy(image) for image in images])
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, _: int) -> Batch:
         return batch  # the graphs are built on the CPU, so `encoder_inputs` moves the images
@@ -114,17 +120,11 @@ class TaskDataModule(LightningDataModule):
         assert self.trainer is not None
         module, device = self.module, self.trainer.strategy.root_device
         batch_size = module.batch_size(device, max(len(task.repeats) for task in self.tasks))
-        # Workers read ahead of a GPU. On a CPU they would only take its cores, and where they
-        # cannot be forked they would run the user's script again.
-        workers = 0
-        if devices.is_gpu(device) and sys.platform == "linux":
-            workers = min(MOST_WORKERS, torch.get_num_threads(), len(self.tasks) // batch_size)
         return DataLoader(
             self.tasks,  # type: ignore[arg-type]
             batch_size=batch_size,
             collate_fn=module.collate,
             pin_memory=device.type == "cuda",
-            **worker_arguments(workers),
         )
 
 

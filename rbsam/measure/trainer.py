@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -106,12 +105,6 @@ def _spawning_strategy() -> DDPStrategy:
         find_unused_parameters=True,
         broadcast_buffers=False,
     )
-
-
-def worker_arguments(workers: int) -> dict[str, Any]:
-    """Return a DataLoader's arguments for `workers`. joblib's way of starting them would fail."""
-    start = "fork" if sys.platform == "linux" else "spawn"
-    return {"num_workers": workers, "multiprocessing_context": start} if workers else {}
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Labelled images as the comparator's training and validation batches."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,8 +14,10 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from rbsam.backbones.backbone import Backbone
 from rbsam.data import rle
 from rbsam.measure.labelled import LabelledImage
-from rbsam.measure.trainer import worker_arguments
 from rbsam.training.augment import augment
+
+# How a loader starts its workers. The way that joblib sets for its jobs would fail.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 class TrainingImage(NamedTuple):
@@ -96,7 +99,8 @@ class LabelledDataModule(LightningDataModule):
             batch_size=self.batch_size // trainer.accumulate_grad_batches,
             sampler=list(order),
             collate_fn=list,
-            **worker_arguments(self.workers),
+            num_workers=self.workers,
+            multiprocessing_context=START_METHOD if self.workers else None,
         )
 
     def val_dataloader(self) -> DataLoader[TrainingImage]:
