@@ -13,7 +13,7 @@ from segment_anything import modeling
 from segment_anything.modeling import Sam
 from torch import Tensor, nn
 
-from rbsam.backbones.tensors import renamed
+from rbsam.backbones.tensors import renamed, without_values
 from rbsam.errors import UserError
 
 # Hugging Face's parameter names to segment-anything's, applied in order.
@@ -92,7 +92,7 @@ def load_sam(path: Path) -> Sam:
     try:
         tables = [state[f"image_encoder.blocks.{i}.attn.rel_pos_h"] for i in range(_depth(state))]
         width = state["image_encoder.pos_embed"].shape[-1]
-        with torch.device("meta"):
+        with without_values():
             parts = sam_parts(
                 width=width,
                 depth=len(tables),
