@@ -7,6 +7,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from rbsam.errors import UserError
 from rbsam.jobs.detector_parts import run_scan
+from rbsam.jobs.parts import measuring_context
 from rbsam.jobs.run import Result, Run
 from rbsam.jobs.segment import open_survey, outline_plan, run_or_resume
 from rbsam.jobs.segment_resume import saying_how_to_go_on
@@ -40,13 +41,15 @@ def _detect(run: Run, resumes: bool) -> Result:
                 detector = run_scan(
                     run, scan, partial(_open_scan, OmegaConf.create(run.settings()))
                 )
+                plan = scan.plan(cfg.min_score)
+                if plan.boxes:  # this may download SAM, and resume= must work meanwhile
+                    measuring_context(run)
         except UserError:
             if not resumes:
                 record.unlink()  # the mended command may use this folder
             raise
         if not is_outlining:
             record.unlink()
-        plan = scan.plan(cfg.min_score)
         if not plan.boxes:
             best = max(scan.finds(source).scores.max(initial=0) for source in scan.sections)
             plan.notes.append(

@@ -28,7 +28,7 @@ from rbsam.survey.given_boxes import as_points
 from rbsam.survey.outlining import IncompleteError
 from rbsam.survey.plan import Plan
 from rbsam.survey.reference import reference_samples
-from rbsam.survey.results import ResultFolder, is_done, read_record
+from rbsam.survey.results import RECORD, ResultFolder, is_done, read_record
 from rbsam.survey.survey import Survey
 from rbsam.survey.targets import Target
 lazy from rbsam.jobs.select import choose_repeat
@@ -50,7 +50,7 @@ def run(run: Run) -> Result:
 
 def run_or_resume(run: Run, work: Callable[[Run, bool], Result]) -> Result:
     """Call `work` with this run or the stopped one that it names, and with whether it resumes."""
-    resumes = bool(run.cfg.resume) or (run.continues and (run.folder / "segment.json").exists())
+    resumes = bool(run.cfg.resume) or (run.continues and (run.folder / RECORD).exists())
     if run.cfg.resume:
         record = read_record(user_path(run.cfg.resume))
         run = stopped_run(run, record)

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -220,3 +221,20 @@ def test_detect_resumes_and_writes_the_best_first(
     assert rows_of(nothing / "targets.csv") == []
     assert json.loads((nothing / "segment.json").read_text())["complete"]
     assert "rbsam segment" in refusal(*command, "box=[1,1,9,9]")
+
+
+def test_detect_resumes_after_a_stop_while_sam_is_downloaded(
+    rbsam, refusal, tiny, dino, eager_head, tmp_path, monkeypatch
+):
+    write_png(tmp_path / "wreck.png", picture(0)[0])
+    command = ["detect", *tiny, "image_size=32", f"input={tmp_path / 'wreck.png'}"]
+    command += [f"detector={eager_head}", f"features.weights={dino}"]
+    resume = "detect", f"resume={tmp_path / 'run0'}"
+    download = Mock(side_effect=[KeyboardInterrupt, UserError("Cannot download.")])
+    with monkeypatch.context() as patch:
+        patch.setattr("rbsam.jobs.parts.find_checkpoint", download)
+        with pytest.raises(SystemExit):
+            rbsam(*command)
+        assert "Cannot download." in refusal(*resume)
+    rbsam(*resume)
+    assert rows_of(tmp_path / "run0/targets.csv")
