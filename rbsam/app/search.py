@@ -12,9 +12,9 @@ from rbsam.app.setup import Setup
 from rbsam.errors import UserError
 from rbsam.locations import cache_folder
 from rbsam.store import Store
+from rbsam.survey.outlining import IncompleteError
 from rbsam.survey.plan import Plan
 from rbsam.survey.scan import SurveyScan
-from rbsam.survey.survey import IncompleteError
 from rbsam.wording import counted
 
 SECONDS_BETWEEN_OFFERS = 30  # on a long line, finds are added before its search has ended
@@ -50,9 +50,12 @@ def search(report: Report, setup: Setup, names: Sequence[str]) -> str:
             continue
         message = f"Searching file {position + 1} of {len(names)}"
         report(message=message, share=position / len(names))
+        if name not in inputs.indices:
+            failures.append(f"{name} has been moved or removed since the app was started.")
+            continue
         try:
             tiles = inputs.tiles_of(name)
-        except (UserError, KeyError) as error:
+        except UserError as error:
             failures.append(str(error))
             continue
         searched.update(tiles)

@@ -218,6 +218,13 @@ def test_a_search_names_an_unreadable_file_and_goes_on(setup):
     assert len(status["failures"]) == 1 and "0.xtf" in status["failures"][0]
 
 
+def test_a_search_says_that_a_file_has_gone(setup):
+    names, status = Inputs(setup).names, {}
+    (setup.input / "a.xtf").unlink()
+    assert run_search(status.update, setup, names) == "Searched 1 file: 2 new finds."
+    assert status["failures"] == ["a.xtf has been moved or removed since the app was started."]
+
+
 def test_sightings_follow_a_moved_file_and_are_set_aside_on_a_changed_one(review, setup, tmp_path):
     box(review), box(review, PORT_BOX, "b.xtf")
     moved = replace(setup, input=setup.input.rename(tmp_path / "elsewhere"))
