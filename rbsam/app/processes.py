@@ -5,7 +5,8 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -25,7 +26,8 @@ def start_process(work: Callable[..., None], *arguments: object) -> tuple[BasePr
     context = multiprocessing.get_context("spawn")  # a fork would copy the server's locks
     ours, theirs = context.Pipe()
     process = context.Process(target=_run, args=(work, theirs, *arguments), daemon=True)
-    process.start()
+    with _ctrl_c_held_back():
+        process.start()
     theirs.close()
     return process, ours
 
@@ -36,6 +38,19 @@ def explain(error: Exception) -> str:
         return str(error)
     log.error("Unexpected error", exc_info=error)
     return f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Block SIGINT in this thread. A process inherits that, so Ctrl-C cannot break its imports."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows lacks it
+        yield
+        return
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def _run(work: Callable[..., None], *arguments: object) -> None:
