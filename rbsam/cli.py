@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+lazy from importlib.metadata import version
 
 from rbsam.errors import UserError, exit_with
 lazy from rbsam.jobs.launch import launch
@@ -47,6 +48,9 @@ def main(job: str | None = None) -> None:
 
 
 def _run(job: str | None, arguments: list[str]) -> None:
+    if "--version" in arguments:  # Hydra would give its own
+        print("rbsam", version("rbsam"))
+        return
     job = job or _take_job(arguments)
     if job in JOBS:
         launch(job, arguments)

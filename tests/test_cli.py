@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import hydra
@@ -65,6 +66,11 @@ def test_help_shows_a_command_and_no_hydra_internals(job, rbsam, capsys):
 def test_help_names_the_jobs_own_default_backbone(job, backbone, rbsam, capsys):
     rbsam(job, "--help")
     assert f"vit_l  (default: {backbone})" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("job", [[], ["select"]])
+def test_the_version_is_rbsams_own(python, job):
+    assert python("-m", "rbsam", *job, "--version").stdout == f"rbsam {version('rbsam')}\n"
 
 
 def test_experiments_combine(rbsam, capsys):
