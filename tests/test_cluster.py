@@ -77,7 +77,8 @@ def alone(rbsam, settings, tmp_path):
 def test_ddp_measures_nothing_twice_and_outlives_a_killed_worker(select, alone, tmp_path):
     killed, first = select("trainer.devices=2", kill_with=signal.SIGKILL)
     assert killed.returncode and "Run again" in killed.stderr and "Traceback" not in killed.stderr
-    _, second = select("trainer.devices=2")
+    done, second = select("trainer.devices=2")
+    assert "distributed" not in done.stderr
     assert len({process for process, _ in second}) == 2
     assert len({image for _, image in second}) == len(second) < IMAGES
     assert len({image for _, image in first + second}) == IMAGES

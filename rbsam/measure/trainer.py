@@ -99,7 +99,7 @@ def _hardware(arguments: Mapping[str, Any], items: int) -> dict[str, Any]:
 def _spawning_strategy() -> DDPStrategy:
     """DDP that spawns its processes. A relaunch would run the whole job, or multirun, again."""
     has_nccl = torch.distributed.is_nccl_available()  # Windows has not
-    return DDPStrategy(
+    return QuietDDPStrategy(
         start_method="spawn",
         process_group_backend=None if has_nccl else "gloo",
         find_unused_parameters=True,
@@ -139,8 +139,16 @@ def user_errors() -> Iterator[None]:
                     signal.signal(number, handler)
 
 
+class QuietDDPStrategy(DDPStrategy):
+    """Makes a spawned process as quiet as the first, before it joins the others."""
+
+    def setup_environment(self) -> None:
+        _quieten_lightning()
+        super().setup_environment()
+
+
 class SetUpProcess(Callback):
-    """Makes a spawned process as quiet as the first, and gives it only its share of the cores."""
+    """Gives a process only its share of the cores, and keeps it quiet under a user's strategy."""
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         _quieten_lightning()
