@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import zipfile
 from contextlib import contextmanager
 from functools import partial
@@ -38,6 +39,12 @@ ON_SCREEN = """async (point) => {
   const { x, y } = sheet.latLngToContainerPoint(toSheet(point));
   const { left, top } = sheet.getContainer().getBoundingClientRect();
   return [x + left, y + top];
+}"""
+MAP_SHOWS_SEABED = """() => {
+  const canvas = new OffscreenCanvas(256, 256).getContext("2d");
+  for (const tile of document.querySelectorAll("#map .leaflet-tile-loaded"))
+    canvas.drawImage(tile, 0, 0);
+  return canvas.getImageData(0, 0, 256, 256).data.some(Boolean);
 }"""
 
 
@@ -233,6 +240,24 @@ def test_search_review_in_two_tabs_and_hand_over(window, survey, tmp_path):
         page.keyboard.press("Escape")
         page.get_by_text("Export labels").click()
         expect(page.locator("#export")).to_contain_text("2 pictures with a target, and 2 without")
+
+
+def test_the_mosaic_appears_on_a_map_that_was_shown_before_it(window, survey, tmp_path):
+    with serving(setup_for(survey, tmp_path / "project")) as (session, address):
+        task = session.tasks["map"]
+        while task.status["state"] in ("idle", "running"):
+            time.sleep(0.05)
+        drawn = task.status
+        task.status = drawn | {"chart": drawn["chart"] | {"mosaics": []}}
+        page = open_tab(window, address)
+        expect(page.locator("#map .leaflet-tile-loaded").first).to_be_visible()
+        expect(page.locator("#map .leaflet-tile:not(.leaflet-tile-loaded)")).to_have_count(0)
+        assert not page.evaluate(MAP_SHOWS_SEABED)
+        task.status = drawn
+        deadline = time.monotonic() + PATIENCE / 1000
+        while not page.evaluate(MAP_SHOWS_SEABED):
+            assert time.monotonic() < deadline
+            page.wait_for_timeout(50)
 
 
 def test_without_a_model_a_map_or_a_readable_file(window, tmp_path):

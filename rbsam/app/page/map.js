@@ -21,7 +21,9 @@ const map = L.map("map", {
 L.control.scale({ imperial: false }).addTo(map);
 new ResizeObserver(() => map.invalidateSize()).observe(byId("map"));
 
-const mosaic = L.tileLayer("tiles/map/{z}/{x}/{y}", {
+const mosaic = L.tileLayer("tiles/map/{z}/{x}/{y}?layers={layers}", {
+  // A page never asks twice for a picture, so the address changes as the chart grows.
+  layers: () => state.chart.inputs.length + state.chart.mosaics,
   className: "mosaic",
   minZoom: 8,
   maxZoom: MAX_ZOOM,
