@@ -89,7 +89,7 @@ def test_ddp_measures_nothing_twice_and_outlives_a_killed_worker(select, alone, 
 def test_a_launcher_gives_one_process_results_after_a_killed_job(select, alone, tmp_path, launcher):
     sweep = ["-m", "reference.image_size=64,128", *LAUNCHERS[launcher]]
     killed, _ = select(*sweep, kill_with=signal.SIGKILL)
-    assert killed.returncode and "Run again" in killed.stderr
+    assert killed.returncode and "Run again" in killed.stderr and "leaked" not in killed.stderr
     done, second = select(*sweep, "hydra.sweep.dir=again")
     assert IMAGES - 1 <= len(second) < 2 * IMAGES and "Times selected" in done.stdout
     for job, size in enumerate((64, 128)):

@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import sys
+import threading
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any
@@ -14,6 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+lazy from tqdm import tqdm
 
 from rbsam.errors import WORKER_DIED, TrialFinished, UserError, exit_with
 from rbsam.jobs import configs, multirun, overrides, segment_resume
@@ -66,8 +68,10 @@ def run_job(job: str, cfg: DictConfig) -> None:
     """Run `job` once with the composed `cfg`: alone, or as one of a multirun's jobs."""
     hydra_cfg = HydraConfig.get()
     sweep = sweep_folder(hydra_cfg)
-    if sweep and sys.stderr.isatty():
-        print(f"Job {hydra_cfg.job.num}", end="\r", file=sys.stderr)
+    if sweep:
+        tqdm.set_lock(threading.RLock())  # a launcher's stopped worker would leak tqdm's own lock
+        if sys.stderr.isatty():
+            print(f"Job {hydra_cfg.job.num}", end="\r", file=sys.stderr)
     typed: Any = OmegaConf.to_container(hydra_cfg.overrides.task)  # with each ${...} unresolved
     _make_users_code_importable(hydra_cfg, typed)
     try:
