@@ -10,7 +10,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from rbsam.data.files import user_path
 from rbsam.errors import UserError, exit_with
+from rbsam.jobs.overrides import OUTLINING_JOBS
 from rbsam.store import digest
+lazy from rbsam.survey.results import CONTENTS
 
 SELECTION = (
     *("selection.json", "components.csv", "heatmap.png"),
@@ -23,19 +25,13 @@ OUTPUTS = {
     "evaluate": (*SCORES, *SELECTION),
     "train_lora": ("adapter.safetensors", "last.ckpt", *SCORES),
     "report": ("report.json", "report.html", "report.md", "figures", "tables"),
-    "segment": (
-        *("segment.json", "targets.csv", "outlines.geojson", "outlines.gpkg"),
-        *("outlines.kml", "contacts.csv", "contacts.html", "targets.jsonl"),
-        *("shadows.geojson", "shadows.gpkg", "profiles.csv"),
-        *("masks", "overlays", *SELECTION),
-    ),
+    "segment": ("segment.json", *SELECTION),  # and all of a survey's CONTENTS
     "mosaic": ("mosaic.tif", "tracks.gpkg"),
     "sample": ("truth.csv", "boxes.csv", "lines", "README.txt"),
     "dashboards": ("dashboards.csv",),
     "train_detector": ("detector.safetensors",),
     "evaluate_detector": ("accuracy.json", "finds.csv", "figures"),
 }
-OUTPUTS["detect"] = OUTPUTS["segment"]
 UNFINISHED = ".hydra/unfinished"  # holds a digest of the settings, until the run has finished
 
 
@@ -73,8 +69,9 @@ def _check_folder(folder: Path, job: str, cfg: DictConfig) -> bool:
     resumed = cfg.get("resume") and user_path(cfg.resume).resolve()
     if resumed in (folder.resolve(), folder.resolve() / "last.ckpt"):
         return False
+    own = [*CONTENTS, *OUTPUTS["segment"]] if job in OUTLINING_JOBS else OUTPUTS.get(job, ())
     # Each job's first output marks a folder as that job's.
-    for name in [*OUTPUTS.get(job, ()), *(names[0] for names in OUTPUTS.values())]:
+    for name in [*own, *(names[0] for names in OUTPUTS.values())]:
         if (folder / name).exists():
             raise UserError(
                 f"{folder / name} exists, and this run would replace it or mix with it. "
