@@ -3,8 +3,6 @@
 On any other device these functions call PyTorch's own.
 """
 
-from typing import TypeVar
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,8 +13,6 @@ from rbsam.backbones import cpu, onednn
 SMALLEST_WEIGHT = 2**13  # elements
 SMALLEST_PRODUCT = 2**23  # multiplications
 
-Model = TypeVar("Model", bound=nn.Module)
-
 
 class FastLinear(nn.Linear):
     """An `nn.Linear` that computes through `linear`."""
@@ -25,7 +21,7 @@ class FastLinear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
-def accelerate(model: Model) -> Model:
+def accelerate[Model: nn.Module](model: Model) -> Model:
     """Make every `nn.Linear` of `model` a `FastLinear`, in place, and return the model.
 
     Its parameters and their names stay as they are. Only frozen layers become faster.
