@@ -135,12 +135,12 @@ class FusedViews:
         """The logits (4, G, G) of one view's four masks over the box, and their scores (4,)."""
         size = encoded.view.size
         low, high = encoded.fractions(corners)
-        box = np.sort([low, high], axis=0) * size - 0.5
+        left, top, right, bottom = np.sort([low, high], axis=0).ravel() * size - 0.5
         include, exclude = (
             encoded.fractions(np.reshape(points, (-1, 2)) + 0.5) * size - 0.5
             for points in (prompt.include, prompt.exclude)
         )
-        in_view = as_batch([Prompt(box, include, exclude)])
+        in_view = as_batch([Prompt((left, top, right, bottom), include, exclude)])
         decoded = self.model.decode(encoded.embedding, in_view, (size, size))
 
         # `affine_grid` counts from -1 to 1, both over the box and over the view.

@@ -153,7 +153,8 @@ def _sides_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rays that meet the outline or pass close by, and where it begins and ends on each."""
     met = np.flatnonzero(mask.any(axis=1))
     overhang = 1 + round(OVERHANG * np.ptp(met))
-    rays = np.arange(max(met[0] - overhang, 0), min(met[-1] + overhang + 1, len(mask)))
+    first, last = int(met[0]), int(met[-1])
+    rays = np.arange(max(first - overhang, 0), min(last + overhang + 1, len(mask)))
     fronts = np.interp(rays, met, mask[met].argmax(axis=1))
     backs = np.interp(rays, met, mask.shape[1] - mask[met, ::-1].argmax(axis=1))
     return rays, fronts.round().astype(int), backs.round().astype(int)

@@ -155,9 +155,9 @@ class WindowDrawer:
             patch, inner = self._wreck_patch() if is_wreck else (self._any_seabed(), NO_BOXES)
             patch, inner = self.effects.turn(patch, inner)
             sides = inner[0, 2:] - inner[0, :2] if is_wreck else np.full(2, 0.6)
-            size = np.array([1, self.effects.between(0.6, 1.67)])
-            size *= self.effects.between(*PASTED_LENGTHS) / (sides * size).max()
-            place = window_at(self.random.uniform(0, SIDE, 2), size, (SIDE, SIDE))
+            wanted = np.array([1, self.effects.between(0.6, 1.67)])
+            wanted *= self.effects.between(*PASTED_LENGTHS) / (sides * wanted).max()
+            place = window_at(self.random.uniform(0, SIDE, 2), wanted, (SIDE, SIDE))
             corner, size = np.array([place.left, place.top]), np.array([place.width, place.height])
             outer = np.concatenate([corner, corner + size])
             if shared_area(outer, taken).any():
