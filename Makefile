@@ -13,7 +13,7 @@ test: .venv/installed
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy rbsam
+	$(BIN)/mypy --num-workers auto rbsam
 	$(BIN)/lint-imports
 
 .venv/installed: pyproject.toml
