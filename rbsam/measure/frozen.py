@@ -4,7 +4,6 @@ Measuring uses `predict`, because under DDP `test` and `validate` repeat samples
 """
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from rbsam.data.samples import Sample
 from rbsam.errors import UserError
 from rbsam.gtee.energy import Graphs
 from rbsam.measure.claims import claim
+from rbsam.measure.identity import in_threads
 from rbsam.measure.trainer import make_trainer, user_errors
 from rbsam.store import Store
 
@@ -74,9 +74,9 @@ class FrozenModule(LightningModule):
         Threads do so, and not a loader's processes: a forked one may hang on another thread's
         lock, and a spawned one would run the user's script again.
         """
-        with ThreadPoolExecutor(min(MOST_READERS, torch.get_num_threads())) as readers:
-            images = readers.map(self.read_image, [task.sample for task in tasks])
-            return Batch(tasks, [torch.from_numpy(image) for image in images])
+        readers = min(MOST_READERS, torch.get_num_threads())
+        images = in_threads(self.read_image, [task.sample for task in tasks], readers)
+        return Batch(tasks, [torch.from_numpy(image) for image in images])
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, _: int) -> Batch:
         return batch  # the graphs are built on the CPU, so `encoder_inputs` moves the images

@@ -55,12 +55,12 @@ def remember(
 
 
 def in_threads[Answer](
-    function: Callable[[Sample], Answer], samples: Sequence[Sample]
+    function: Callable[[Sample], Answer], samples: Sequence[Sample], readers: int = READERS
 ) -> list[Answer]:
     """Return `function` of each sample, in their order. Image decoders run well in threads."""
     # The tiles of one file are read together, while it is still decoded.
     order = sorted(range(len(samples)), key=lambda index: str(samples[index].path))
-    with ThreadPoolExecutor(READERS) as pool:
-        futures = ahead(pool, function, (samples[index] for index in order), lead=2 * READERS)
+    with ThreadPoolExecutor(readers) as pool:
+        futures = ahead(pool, function, (samples[index] for index in order), lead=2 * readers)
         answers = {index: future.result() for index, future in zip(order, futures)}
     return [answers[index] for index in range(len(samples))]
